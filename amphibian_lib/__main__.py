@@ -1,0 +1,7 @@
+"""`python -m amphibian_lib` is the `amphibian` command."""
+
+import sys
+
+from amphibian_lib.cli import main
+
+sys.exit(main())

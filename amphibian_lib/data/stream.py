@@ -1,0 +1,78 @@
+"""A sequence of tasks, cut into batches. Everything in it follows from the data and the seed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from amphibian_lib.data.images import Images
+
+Split = Literal["train", "validation", "test"]
+Transform = Callable[[Tensor], Tensor]
+Augmentation = Callable[[Tensor, np.random.Generator], Tensor]
+
+
+class Draw(IntEnum):
+    """Each kind of random choice has a generator of its own, so that none shifts another."""
+
+    TASKS = 1
+    SAMPLES = 2
+    AUGMENTATION = 3
+    HOLD_OUT = 4
+
+
+def generator(seed: int, draw: Draw, task: int = 0, batch: int = 0) -> np.random.Generator:
+    return np.random.default_rng([draw, task, batch, seed])
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Some of `images`, in stream order, with their global labels."""
+
+    images: Images
+    indices: NDArray[np.int64]
+    labels: NDArray[np.int64]
+    transform: Transform | None = None
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, rows: slice) -> tuple[Tensor, Tensor]:
+        x = self.images.floats(self.indices[rows])
+        return self.transform(x) if self.transform else x, torch.tensor(self.labels[rows])
+
+    def batches(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Every sample once, without augmentation."""
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+
+@dataclass(frozen=True)
+class Task:
+    classes: list[str]
+    splits: dict[Split, Samples]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Any batch can be made on its own, so a run can resume anywhere."""
+
+    tasks: list[Task]
+    seed: int
+    batch_size: int
+    augmentation: Augmentation | None
+
+    def batch_count(self, task: int) -> int:
+        return -(-len(self.tasks[task].splits["train"]) // self.batch_size)
+
+    def batch(self, task: int, index: int) -> tuple[Tensor, Tensor]:
+        """A training batch, augmented once."""
+        start = index * self.batch_size
+        x, y = self.tasks[task].splits["train"][start : start + self.batch_size]
+        if self.augmentation:
+            x = self.augmentation(x, generator(self.seed, Draw.AUGMENTATION, task, index))
+        return x, y

@@ -1,0 +1,1 @@
+"""Benchmarks, the training loop, and the files that a run keeps."""

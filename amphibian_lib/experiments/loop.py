@@ -1,0 +1,73 @@
+"""The one training loop."""
+
+import time
+from collections.abc import Callable
+
+from tqdm import tqdm
+
+from amphibian_lib.data.stream import Split, Stream
+from amphibian_lib.errors import RunError
+from amphibian_lib.experiments.progress import Progress
+from amphibian_lib.methods import Learner
+from amphibian_lib.probes.accuracy import accuracy
+
+CHECKPOINT_SECONDS = 30.0
+
+
+def train(
+    learner: Learner,
+    stream: Stream,
+    progress: Progress,
+    split: Split,
+    save: Callable[[], None],
+    label: str | None,
+) -> None:
+    """Go on from `progress` to the end of the stream. A `label` turns the progress bar on."""
+    counts = [stream.batch_count(task) for task in range(len(stream.tasks))]
+    last_saved = time.monotonic()
+    with tqdm(
+        desc=label,
+        total=sum(counts),
+        initial=sum(counts[: progress.task]) + progress.batch,
+        unit="batch",
+        disable=label is None,
+        mininterval=1,
+        smoothing=0,
+    ) as bar:
+        while progress.task < len(counts):
+            if progress.batch < counts[progress.task]:
+                _learn_batch(learner, stream, progress)
+                bar.update()
+            else:
+                _finish_task(learner, stream, progress, split)
+                seen = progress.accuracy[-1]
+                bar.set_postfix_str(
+                    f"ACC {sum(seen) / len(seen):.1f} after task {len(seen)}", False
+                )
+            if time.monotonic() - last_saved >= CHECKPOINT_SECONDS:
+                with progress.timing("checkpoint"):
+                    save()
+                last_saved = time.monotonic()
+
+
+def _learn_batch(learner: Learner, stream: Stream, progress: Progress) -> None:
+    with progress.timing("batches"):
+        x, y = stream.batch(progress.task, progress.batch)
+    try:
+        with progress.timing("train"):
+            learner.observe(x, y, progress.task)
+    except RunError as error:
+        where = f"task {progress.task + 1}, batch {progress.batch + 1}"
+        raise RunError(f"Stopped at {where}. {error}") from error
+    progress.batch += 1
+
+
+def _finish_task(learner: Learner, stream: Stream, progress: Progress, split: Split) -> None:
+    seen = stream.tasks[: progress.task + 1]
+    with progress.timing("train"):
+        learner.end_task(seen[-1].splits["train"].batches(stream.batch_size))
+    with progress.timing("evaluate"):
+        row = [accuracy(learner, task.splits[split], index) for index, task in enumerate(seen)]
+    progress.accuracy.append(row)
+    progress.active_scales.append(learner.active_scales())
+    progress.batch = 0

@@ -1,0 +1,30 @@
+"""From a finished run's measurements to the results in its record."""
+
+from amphibian_lib.experiments.progress import Progress
+from amphibian_lib.experiments.records import Record
+from amphibian_lib.metrics import average_accuracy, backward_transfer
+
+#: A run is near chance if it has covered less than this share of the way from chance to 100%.
+NEAR_CHANCE = 1 / 8
+
+
+def summarise(progress: Progress, chance: float) -> Record:
+    matrix = [[*row, *[None] * (progress.task - len(row))] for row in progress.accuracy]
+    acc = average_accuracy(matrix)
+    notes = []
+    if acc < chance + NEAR_CHANCE * (100 - chance):
+        notes.append(
+            f"The run ended at or near chance: ACC is {acc:.1f}%, and chance {chance:.1f}%."
+        )
+        if layers := progress.active_scales[-1]:
+            shares = ", ".join(f"{layer} {share:.0%}" for layer, share in layers.items())
+            notes.append(f"Scales still active in each layer: {shares}.")
+    return {
+        "acc": acc,
+        "bwt": backward_transfer(matrix),
+        "chance": chance,
+        "notes": notes,
+        "accuracy_axes": ["after learning task", "measured on task"],
+        "accuracy": matrix,
+        "probes": {"active_scales": progress.active_scales},
+    }

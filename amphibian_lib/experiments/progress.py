@@ -1,0 +1,35 @@
+"""How far a run has come, and where its time went."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Progress:
+    """Plain values only, so that a checkpoint holding them loads without unpickling objects."""
+
+    #: The next batch of the task in hand.
+    batch: int = 0
+    #: One row for each finished task.
+    accuracy: list[list[float]] = field(default_factory=list)
+    active_scales: list[dict[str, float]] = field(default_factory=list)
+    #: Phase → time, summed over every start of the run.
+    seconds: dict[str, float] = field(default_factory=dict)
+    cpu_seconds: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def task(self) -> int:
+        return len(self.accuracy)
+
+    @contextmanager
+    def timing(self, phase: str) -> Iterator[None]:
+        wall, cpu = time.perf_counter(), time.process_time()
+        yield
+        self.add_time({phase: time.perf_counter() - wall}, {phase: time.process_time() - cpu})
+
+    def add_time(self, seconds: dict[str, float], cpu_seconds: dict[str, float]) -> None:
+        for totals, more in (self.seconds, seconds), (self.cpu_seconds, cpu_seconds):
+            for phase, duration in more.items():
+                totals[phase] = totals.get(phase, 0) + duration

@@ -1,0 +1,60 @@
+"""A record is the JSON file that a finished run leaves. The book's manual lists its fields."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from amphibian_lib.errors import RunError
+from amphibian_lib.experiments.files import write_whole
+
+FORMAT = 1
+
+Record = dict[str, Any]
+
+#: Runs that agree on these are the same run.
+IDENTITY = ("method", "benchmark", "seed", "tasks", "settings", "data", "network", "fingerprint")
+REQUIRED = (*IDENTITY, "accuracy", "acc", "bwt", "notes", "provenance")
+
+
+def run_name(record: Record) -> str:
+    """A file name that differs whenever anything that decides the result does."""
+    identity = json.dumps([record[key] for key in IDENTITY], sort_keys=True)
+    words = re.sub(r"[^\w-]", "_", "{benchmark}-{method}-seed{seed}".format_map(record))
+    return f"{words}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+
+
+def write_record(path: Path, record: Record) -> None:
+    text = json.dumps(record, indent=1, allow_nan=False)
+    # One line for each innermost list keeps the accuracy matrix readable as a matrix.
+    text = re.sub(r"\[\n[^][{}]*\n *\]", lambda found: re.sub(r"\n *", " ", found[0]), text)
+    write_whole(path, f"{text}\n".encode())
+
+
+def read_record(path: Path) -> Record:
+    try:
+        record = json.loads(path.read_bytes())
+        if record["format"] != FORMAT:
+            raise RunError(f"{path} has format {record['format']}; this version reads {FORMAT}.")
+        if missing := [key for key in REQUIRED if key not in record]:
+            raise KeyError(*missing)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise RunError(
+            f"{path} is not a readable record ({error!r}). It was left as it is; move it away."
+        ) from error
+    return record
+
+
+def read_records(folder: Path) -> list[Record]:
+    """Every record directly in `folder`."""
+    paths = (path for path in sorted(folder.glob("*.json")) if not path.name.startswith("."))
+    return [read_record(path) for path in paths]
+
+
+def headline(record: Record) -> str:
+    """The result in one line, with its scale."""
+    return (
+        "{method} on {benchmark}, seed {seed}, {tasks} tasks, {settings[evaluate_on]} split: "
+        "ACC {acc:.2f}%, BWT {bwt:+.2f}"
+    ).format_map(record)

@@ -1,0 +1,156 @@
+"""One method on one benchmark: reuse its record, resume it, or start it."""
+
+import logging
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from amphibian_lib.data.images import Dataset
+from amphibian_lib.data.sources import data_folder
+from amphibian_lib.data.stream import Stream
+from amphibian_lib.errors import InputError, RunError
+from amphibian_lib.experiments.benchmarks import BENCHMARKS
+from amphibian_lib.experiments.checkpoints import load_checkpoint, save_checkpoint
+from amphibian_lib.experiments.files import exclusive
+from amphibian_lib.experiments.loop import train
+from amphibian_lib.experiments.outcome import summarise
+from amphibian_lib.experiments.progress import Progress
+from amphibian_lib.experiments.provenance import describe_environment
+from amphibian_lib.experiments.records import FORMAT, Record, read_record, run_name, write_record
+from amphibian_lib.experiments.request import Arguments, Request
+from amphibian_lib.methods import METHODS, Learner
+from amphibian_lib.probes.fingerprint import fingerprint
+
+log = logging.getLogger(__name__)
+
+
+def run(
+    method: str,
+    benchmark: str,
+    seed: int = 0,
+    tasks: int | None = None,
+    settings: dict[str, Any] | None = None,
+    data: str | Path | None = None,
+    out: str | Path = "runs",
+    device: str = "auto",
+    progress: bool = True,
+) -> Record:
+    """Train a method on a benchmark, write the record under `out`, and return it.
+
+    A finished run is reused, and an interrupted one goes on from its checkpoint.
+
+    Args:
+        method: A method's name, such as `"amphibian"` or `"sgd"`.
+        benchmark: A benchmark's name, such as `"digits"` or `"split-cifar100"`.
+        seed: Sets the stream and the initial weights, which are the same for every method.
+        tasks: Stop after this many tasks. By default, run them all.
+        settings: Values that replace the benchmark's settings for this method.
+        data: The folder of data sets. By default `AMPHIBIAN_DATA`, else the user's cache.
+        out: The folder for records and checkpoints.
+        device: `"auto"`, `"cpu"`, `"cuda"` or `"cuda:N"`.
+        progress: Show a progress bar with the time left.
+    """
+    given = Arguments.parse(locals(), "argument")
+    request, timer = Request.resolve(given), Progress()
+    with timer.timing("load"):
+        dataset = BENCHMARKS[request.benchmark].load(data_folder(given.data))
+        stream = _open_stream(request, dataset)
+
+    gpus = range(torch.cuda.device_count()) if request.device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        learner = _new_learner(request)
+        record = _describe(request, dataset, stream, learner)
+        path = given.out.expanduser() / f"{run_name(record)}.json"
+        checkpoint = path.parent / "checkpoints" / f"{path.stem}.pt"
+        if not path.exists():
+            with exclusive(checkpoint.with_suffix(".lock")):
+                if not path.exists():  # another process may have finished it just now
+                    record |= _train(request, learner, stream, checkpoint, timer, given.progress)
+                    write_record(path, record)
+                    checkpoint.unlink(missing_ok=True)
+
+    record = read_record(path)
+    if run_name(record) != path.stem:
+        raise RunError(
+            f"{path} holds the record of another run. It was left as it is; move it away."
+        )
+    log.info("Record: %s", path)
+    for note in record["notes"]:
+        log.warning(note)
+    return record
+
+
+def _open_stream(request: Request, dataset: Dataset) -> Stream:
+    benchmark, split = BENCHMARKS[request.benchmark], request.stream_settings.evaluate_on
+    if dataset.digest != benchmark.digest:
+        log.warning("These images differ from the published data of %s.", request.benchmark)
+    stream = benchmark.stream(dataset, request.seed, request.stream_settings)
+    tasks = stream.tasks[: request.tasks]
+    if empty := [task.classes for task in tasks if not len(task.splits[split])]:
+        raise InputError(f"The classes {empty[0]} have too few images for a {split} split.")
+    return replace(stream, tasks=tasks)
+
+
+def _new_learner(request: Request) -> Learner:
+    benchmark = BENCHMARKS[request.benchmark]
+    torch.default_generator.manual_seed(request.seed)
+    if request.device.type == "cuda":
+        torch.cuda.manual_seed_all(request.seed)
+    model = benchmark.network().to(request.device)
+    return METHODS[request.method](
+        model, benchmark.classes_per_task, **dict(request.method_settings)
+    )
+
+
+def _describe(request: Request, dataset: Dataset, stream: Stream, learner: Learner) -> Record:
+    """The part of the record that is known before training."""
+    return {
+        "format": FORMAT,
+        "method": request.method,
+        "benchmark": request.benchmark,
+        "seed": request.seed,
+        "tasks": request.tasks,
+        "protocol": "task-incremental" if learner.classes_per_task else "shared head",
+        "settings": request.settings,
+        "fingerprint": fingerprint(type(learner), dict(request.method_settings)),
+        "network": {name: list(p.shape) for name, p in learner.model.named_parameters()},
+        "data": {
+            "digest": dataset.digest,
+            "as_published": dataset.digest == BENCHMARKS[request.benchmark].digest,
+            "samples": {
+                split: [len(task.splits[split]) for task in stream.tasks]
+                for split in stream.tasks[0].splits
+            },
+            "classes": [task.classes for task in stream.tasks],
+        },
+    }
+
+
+def _train(
+    request: Request, learner: Learner, stream: Stream, checkpoint: Path, timer: Progress, bar: bool
+) -> Record:
+    """The part of the record that training yields."""
+    environment = describe_environment(request.device)
+    progress = Progress()
+    if checkpoint.exists():
+        progress = load_checkpoint(checkpoint, learner, request.device)
+        log.info("Resuming at task %d, batch %d.", progress.task + 1, progress.batch + 1)
+    progress.add_time(timer.seconds, timer.cpu_seconds)
+    train(
+        learner,
+        stream,
+        progress,
+        request.stream_settings.evaluate_on,
+        save=lambda: save_checkpoint(checkpoint, learner, progress, request.device),
+        label=f"{request.method} on {request.benchmark}" if bar else None,
+    )
+    time = {
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "seconds": {phase: round(s, 2) for phase, s in progress.seconds.items()},
+        "cpu_seconds": {phase: round(s, 2) for phase, s in progress.cpu_seconds.items()},
+    }
+    chance = sum(100 / len(task.classes) for task in stream.tasks) / len(stream.tasks)
+    return summarise(progress, chance) | {"provenance": environment | {"time": time}}

@@ -1,0 +1,85 @@
+"""Loss gradients at given weights. Methods state their rules; this package makes them fast."""
+
+from torch import Tensor, nn
+
+from amphibian_lib.errors import InputError
+from amphibian_lib.gradients.layout import Layout
+from amphibian_lib.gradients.objective import Objective
+from amphibian_lib.gradients.tracing import is_intercepted, read_stack, trace
+from amphibian_lib.gradients.tuned import TunedObjective
+from amphibian_lib.gradients.workspace import Workspace
+from amphibian_lib.validation import require_known
+
+__all__ = ["Gradients", "Layout", "Objective"]
+
+WEIGHT_LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+
+
+class Gradients:
+    """A model's trainable weights as one vector, and its losses as functions of that vector."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        classes_per_task: int | None = None,
+        head: str | None = None,
+        tuned: bool = True,
+    ) -> None:
+        self.model, self.classes_per_task = model, classes_per_task
+        parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
+        if not parameters:
+            raise InputError("The model has no trainable parameters.")
+        if any(nn.parameter.is_lazy(p) for p in parameters.values()):
+            raise InputError("The model has lazy layers. Call it on a batch first, to size them.")
+        self.layout = Layout({name: p.shape for name, p in parameters.items()})
+
+        self.workspace = Workspace()
+
+        nodes = trace(model)
+        self.stack = read_stack(model, nodes, list(parameters)) if tuned else None
+        layers = {name: m for name, m in model.named_modules() if isinstance(m, WEIGHT_LAYERS)}
+        if head is None:
+            called = [str(n.target) for n in nodes if n.op == "call_module" and n.target in layers]
+            head = next(reversed(called or list(layers)), None)
+        else:
+            require_known("head", [head], layers)
+
+        # Compared by identity, since a tied parameter is listed under only one of its names.
+        in_head = set() if head is None else {id(p) for p in layers[head].parameters()}
+        in_matrices = {id(p) for m in layers.values() for p in m.parameters(False) if p.ndim > 1}
+        #: Names of the head's parameters.
+        self.head = [name for name, p in parameters.items() if id(p) in in_head]
+        #: Names of the weights of linear and convolutional layers, the head's included.
+        self.matrices = [name for name, p in parameters.items() if id(p) in in_matrices]
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether the tuned path applies. Hooks need real calls, so they switch it off."""
+        return self.stack is not None and not any(map(is_intercepted, self.model.modules()))
+
+    @property
+    def _first(self) -> Tensor:
+        return self.model.get_parameter(next(iter(self.layout.shapes)))
+
+    def read(self, out: Tensor | None = None) -> Tensor:
+        """A copy of the model's trainable weights. Passing `out` saves an allocation."""
+        weights = self._first.new_empty(self.layout.size) if out is None else out
+        for name, view in self.layout.views(weights).items():
+            view.copy_(self.model.get_parameter(name).detach())
+        return weights
+
+    def scratch(self, name: str) -> Tensor:
+        """A vector like the weights that is allocated once, and keeps what was last put in it."""
+        return self.workspace.get(name, self._first.new_empty(()).expand(self.layout.size))
+
+    def write(self, weights: Tensor) -> None:
+        """Copy `weights` into the model."""
+        for name, view in self.layout.views(weights).items():
+            self.model.get_parameter(name).detach().copy_(view)
+
+    def on(self, x: Tensor, y: Tensor) -> Objective:
+        """The loss on a batch. Labels are global, so its samples may come from different tasks."""
+        problem = self.model, self.layout, x, y, self.classes_per_task
+        if self.stack and self.stack.input_ndim in (None, x.ndim) and self.is_tuned:
+            return TunedObjective(*problem, self.stack, self.workspace)
+        return Objective(*problem)

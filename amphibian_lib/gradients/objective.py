@@ -1,0 +1,65 @@
+"""The loss on one batch as a function of the weights, for any module, through autograd."""
+
+from collections.abc import Iterator
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from amphibian_lib.gradients.heads import mask_other_tasks
+from amphibian_lib.gradients.layout import Layout
+
+WHOLE = slice(None)
+
+LayerGradients = tuple[str, Tensor, Tensor | None]
+
+
+class Objective:
+    """Mean cross-entropy of a batch, each sample on its own task's outputs.
+
+    Weights and gradients are flat vectors. `samples` is a slice of the batch.
+    """
+
+    def __init__(
+        self, model: nn.Module, layout: Layout, x: Tensor, y: Tensor, classes_per_task: int | None
+    ) -> None:
+        self.model, self.layout, self.classes_per_task = model, layout, classes_per_task
+        self.x, self.y = x, y
+
+    def loss(self, weights: Tensor, samples: slice = WHOLE) -> Tensor:
+        """The loss at `weights`, differentiable to any order."""
+        # Channels-last filters would break a model that calls .view() on its activations.
+        parameters = {
+            name: view.clone(memory_format=torch.contiguous_format) if view.ndim == 4 else view
+            for name, view in self.layout.views(weights).items()
+        }
+        logits = torch.func.functional_call(self.model, parameters, self.x[samples])
+        return F.cross_entropy(self._masked(logits, self.y[samples]), self.y[samples])
+
+    def gradient(
+        self, weights: Tensor, samples: slice = WHOLE, out: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The loss and its gradient at `weights`. Passing `out` saves an allocation."""
+        with torch.enable_grad():
+            weights = weights.detach().requires_grad_()
+            loss = self.loss(weights, samples)
+        (gradient,) = torch.autograd.grad(loss, weights)
+        return loss.detach(), gradient if out is None else out.copy_(gradient)
+
+    def by_layer(
+        self, weights: Tensor, samples: slice = WHOLE, part: slice | None = None
+    ) -> tuple[Tensor, Iterator[LayerGradients]]:
+        """The loss, and one parameter at a time: its name, its gradient, and that of `part`.
+
+        `part` is a slice of the whole batch. Gradients are shaped as `Layout.matrices`. The caller
+        may overwrite them, and that parameter's weights, but must be done before it takes the next.
+        """
+        loss, gradient = self.gradient(weights, samples)
+        of_part = self.layout.matrices(self.gradient(weights, part)[1]) if part else {}
+        matrices = self.layout.matrices(gradient).items()
+        return loss, ((name, matrix, of_part.get(name)) for name, matrix in matrices)
+
+    def _masked(self, logits: Tensor, y: Tensor) -> Tensor:
+        if self.classes_per_task is None:
+            return logits
+        return mask_other_tasks(logits, y // self.classes_per_task, self.classes_per_task)

@@ -1,0 +1,1 @@
+"""Measurements of a learner that leave it unchanged."""

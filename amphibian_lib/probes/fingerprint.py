@@ -1,0 +1,43 @@
+"""A few numbers that change whenever a method's arithmetic does."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from amphibian_lib.methods import Learner
+from amphibian_lib.networks import strided_network
+
+TASKS, CLASSES, BATCHES, SAMPLES = 3, 2, 2, 10
+
+
+def fingerprint(method: type[Learner], settings: dict[str, Any]) -> list[float]:
+    """After each of three tiny tasks in float64, a fixed projection of the change in weights."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        model = strided_network((2, 4, 4), (3,), (6,), TASKS * CLASSES).double()
+        source = count()
+        for parameter in model.parameters():
+            parameter.detach().copy_(_noise(source, *parameter.shape) / 2)
+        learner = method(model, CLASSES, **settings)
+        start = torch.nn.utils.parameters_to_vector(model.parameters()).detach()
+        direction, outcome = _noise(source, len(start)), []
+        for task in range(TASKS):
+            y = torch.arange(SAMPLES) % CLASSES + task * CLASSES
+            batches = [(2 * _noise(source, SAMPLES, 2, 4, 4), y) for _ in range(BATCHES)]
+            for x, y in batches:
+                learner.observe(x, y, task)
+            learner.end_task(batches)
+            change = torch.nn.utils.parameters_to_vector(model.parameters()).detach() - start
+            outcome.append(float(f"{change @ direction:.6g}"))
+        return outcome
+
+
+def _noise(source: Iterator[int], *shape: int) -> Tensor:
+    """Values in [−1, 1] from integer arithmetic, the same under every version of torch."""
+    values = [
+        pow(3, 100 + next(source), 65537) / 32768 - 1 for _ in range(torch.Size(shape).numel())
+    ]
+    return torch.tensor(values, dtype=torch.float64).view(shape)

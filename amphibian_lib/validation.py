@@ -1,0 +1,59 @@
+"""Checks on names and settings, whether they come from Python, the command or papermill."""
+
+import difflib
+import json
+from collections.abc import Collection, Iterable
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+
+from amphibian_lib.errors import InputError
+
+
+def require_known(kind: str, names: Iterable[object], known: Collection[str]) -> None:
+    """Refuse a name that is not in `known`, and suggest the nearest one that is."""
+    for name in names:
+        if not isinstance(name, str) or name not in known:
+            nearest = difflib.get_close_matches(str(name).lower(), known, n=1, cutoff=0)
+            hint = (
+                f" Did you mean {nearest[0]!r}? Choose from: {', '.join(known)}." if known else ""
+            )
+            raise InputError(f"Unknown {kind} {name!r}.{hint}")
+
+
+class Validated(BaseModel):
+    """Typed, immutable values. Text such as "false", "1e-3" or "none" is read as it is meant."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+    )
+
+    @classmethod
+    def parse(cls, values: dict[str, Any], kind: str = "setting") -> Self:
+        """Validate `values`, raising an `InputError` that names each wrong one."""
+        require_known(kind, values, cls.model_fields)
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            faults = [
+                f"Invalid {kind} {fault['loc'][0]}={fault['input']!r}: {fault['msg']}."
+                for fault in error.errors()
+            ]
+            raise InputError(" ".join(faults)) from None
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_as_meant(cls, value: Any, info: ValidationInfo) -> Any:
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, bool) and annotation is not bool:
+            raise ValueError("this is not a true-or-false value")
+        if isinstance(value, str) and annotation is not str:
+            if value.lower() in ("none", "null"):
+                return None
+            if value.startswith(("[", "{")):
+                return json.loads(value)
+        return value
