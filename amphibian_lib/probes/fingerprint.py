@@ -1,38 +1,45 @@
 """A few numbers that change whenever a method's arithmetic does."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from amphibian_lib.errors import RunError
 from amphibian_lib.methods import Learner
 from amphibian_lib.networks import strided_network
 
-TASKS, CLASSES, BATCHES, SAMPLES = 3, 2, 2, 10
+TASKS, CLASSES, SAMPLES = 3, 2, 10
+INPUT_SIZES = 8, 1  # one batch large enough to be clipped, and one not
 
 
 def fingerprint(method: type[Learner], settings: dict[str, Any]) -> list[float]:
-    """After each of three tiny tasks in float64, a fixed projection of the change in weights."""
-    with torch.random.fork_rng(devices=[]):
+    """After each of three tiny tasks in float64, a fixed projection of the change in weights.
+
+    Settings that diverge on these tasks give fewer numbers; they may still suit the real ones.
+    """
+    outcome = []
+    with torch.random.fork_rng(devices=[]), suppress(RunError):
         torch.default_generator.manual_seed(0)
         model = strided_network((2, 4, 4), (3,), (6,), TASKS * CLASSES).double()
         source = count()
         for parameter in model.parameters():
-            parameter.detach().copy_(_noise(source, *parameter.shape) / 2)
+            parameter.detach().copy_(0.7 * _noise(source, *parameter.shape))
         learner = method(model, CLASSES, **settings)
         start = torch.nn.utils.parameters_to_vector(model.parameters()).detach()
-        direction, outcome = _noise(source, len(start)), []
+        direction = _noise(source, len(start))
         for task in range(TASKS):
             y = torch.arange(SAMPLES) % CLASSES + task * CLASSES
-            batches = [(2 * _noise(source, SAMPLES, 2, 4, 4), y) for _ in range(BATCHES)]
+            batches = [(size * _noise(source, SAMPLES, 2, 4, 4), y) for size in INPUT_SIZES]
             for x, y in batches:
                 learner.observe(x, y, task)
             learner.end_task(batches)
             change = torch.nn.utils.parameters_to_vector(model.parameters()).detach() - start
             outcome.append(float(f"{change @ direction:.6g}"))
-        return outcome
+    return outcome
 
 
 def _noise(source: Iterator[int], *shape: int) -> Tensor:
