@@ -70,7 +70,8 @@ class Gradients:
 
     def scratch(self, name: str) -> Tensor:
         """A vector like the weights that is allocated once, and keeps what was last put in it."""
-        return self.workspace.get(name, self._first.new_empty(()).expand(self.layout.size))
+        first = self._first
+        return self.workspace.get(name, first, lambda: first.new_empty(self.layout.size))
 
     def write(self, weights: Tensor) -> None:
         """Copy `weights` into the model."""

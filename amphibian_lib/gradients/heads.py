@@ -4,7 +4,11 @@ import torch
 from torch import Tensor
 
 
-def mask_other_tasks(logits: Tensor, tasks: Tensor, classes_per_task: int) -> Tensor:
-    """Give no probability to outputs outside each sample's task."""
-    owners = torch.arange(logits.shape[1], device=logits.device) // classes_per_task
-    return logits.masked_fill(owners != tasks.view(-1, 1), torch.finfo(logits.dtype).min)
+def foreign_outputs(outputs: int, tasks: Tensor, classes_per_task: int) -> Tensor:
+    """For each of `tasks`, which outputs belong to other tasks."""
+    return torch.arange(outputs, device=tasks.device) // classes_per_task != tasks.view(-1, 1)
+
+
+def exclude(logits: Tensor, foreign: Tensor) -> Tensor:
+    """Give the `foreign` outputs no probability. Unlike −∞, this value keeps gradients finite."""
+    return logits.masked_fill(foreign, torch.finfo(logits.dtype).min)

@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from amphibian_lib.errors import InputError
 from amphibian_lib.gradients.layout import Matrices
-from amphibian_lib.gradients.patches import Patches
+from amphibian_lib.gradients.rows import Features, Patches
 
 
 class Stage(NamedTuple):
-    """A layer of the model, and whether a ReLU follows it."""
+    """A layer of the model, and whether a ReLU comes before it."""
 
     name: str
     module: nn.Linear | nn.Conv2d
@@ -24,57 +24,47 @@ class Stage(NamedTuple):
 
 
 class Layer:
-    """What both kinds of layer share. Going back, gradients overwrite the activations."""
+    """A layer with buffers for `inputs`. Going back, gradients overwrite the activations."""
 
-    def __init__(self, stage: Stage, inputs: Tensor, rows: Tensor, outputs: Tensor) -> None:
-        self.weight = f"{stage.name}.weight"
-        self.bias = None if stage.module.bias is None else f"{stage.name}.bias"
-        self.relu, self.inputs, self.outputs = stage.relu, inputs, outputs
-        self.flat_outputs = outputs.flatten(0, -2)
-        self.rows = rows.view(len(self.flat_outputs), -1)
+    def __init__(self, stage: Stage, inputs: Tensor) -> None:
+        name, module, self.relu = stage
+        self.weight = f"{name}.weight"
+        self.bias = None if module.bias is None else f"{name}.bias"
+        self.inputs = inputs
+        self.source = Patches(module, inputs) if isinstance(module, nn.Conv2d) else Features(inputs)
+        self.outputs = inputs.new_empty(*self.source.positions, len(module.weight))
+        self.flat_outputs = self.outputs.flatten(0, -2)
+        self.rows = self.source.rows.view(len(self.flat_outputs), -1)
         self._cuts: dict[tuple[int, int], list[tuple[Tensor, Tensor]]] = {}
-        expected = stage.module.weight[0].numel()
-        if self.rows.shape[1] != expected:
+        if self.rows.shape[1] != module.weight[0].numel():
             raise InputError(
-                f"The batch does not fit the model: {stage.name} takes {expected} inputs, "
-                f"and would get {self.rows.shape[1]}."
+                f"The batch does not fit the model: {name} takes {module.weight[0].numel()} "
+                f"inputs, and would get {self.rows.shape[1]}."
             )
 
     def gather(self) -> None:
-        """Copy the inputs into the rows."""
-        raise NotImplementedError
-
-    def scatter(self) -> Tensor:
-        """The transpose of `gather`: with a gradient in the rows, return that of the inputs."""
-        raise NotImplementedError
+        """Copy the inputs into the rows. The ReLU rides along, and needs no pass of its own."""
+        for strip in self.source.padding:
+            strip.zero_()
+        for rows, inputs in self.source.blocks:
+            torch.clamp_min(inputs, 0, out=rows) if self.relu else rows.copy_(inputs)
 
     def multiply(self, weights: Matrices) -> None:
         """Compute the outputs from the rows."""
+        matrix = weights[self.weight].T
         if self.bias:
-            torch.addmm(
-                weights[self.bias], self.rows, weights[self.weight].T, out=self.flat_outputs
-            )
+            torch.addmm(weights[self.bias], self.rows, matrix, out=self.flat_outputs)
         else:
-            torch.mm(self.rows, weights[self.weight].T, out=self.flat_outputs)
-        if self.relu:
-            self.outputs.relu_()
-
-    def receive(self, gradient: Tensor) -> None:
-        """Replace the outputs by δ, the gradient before the ReLU, given the gradient after it."""
-        if self.relu:
-            relu_backward = torch.ops.aten.threshold_backward.grad_input
-            relu_backward(gradient, self.outputs, 0, grad_input=self.outputs)
-        else:
-            self.outputs.copy_(gradient)
+            torch.mm(self.rows, matrix, out=self.flat_outputs)
 
     def weight_gradient(self, out: Matrices) -> None:
-        """The gradient is a sum over the rows: δᵀ · rows."""
+        """With δ = ∂loss/∂outputs in place of the outputs, the gradient is δᵀ · rows."""
         torch.mm(self.flat_outputs.T, self.rows, out=out[self.weight])
         if self.bias:
             torch.sum(self.flat_outputs, 0, out=out[self.bias])
 
     def weight_gradient_with_part(self, out: Matrices, part: slice, part_out: Matrices) -> None:
-        """No sample affects another, so a part's gradient is its own rows' share of that sum."""
+        """No sample affects another, so a part's gradient is its own rows' share of δᵀ · rows."""
         start, stop, _ = part.indices(self.inputs.shape[0])
         share = (stop - start) / self.inputs.shape[0]
         (deltas, rows), *others = self._cut(start, stop)
@@ -98,41 +88,11 @@ class Layer:
             self._cuts[start, stop] = [piece for piece in (part, before, after) if len(piece[1])]
         return self._cuts[start, stop]
 
-    def input_gradient(self, weights: Matrices) -> Tensor:
-        """∂loss/∂inputs, once δ has been received and the rows are no longer needed."""
+    def input_gradient(self, weights: Matrices) -> None:
+        """Replace the inputs by their gradient. This overwrites the rows."""
         torch.mm(self.flat_outputs, weights[self.weight], out=self.rows)
-        return self.scatter()
-
-
-class Dense(Layer):
-    """A linear layer. It flattens images as `nn.Flatten` would, channel by channel."""
-
-    def __init__(self, stage: Stage, inputs: Tensor) -> None:
-        is_image = inputs.ndim == 4
-        rows = inputs.new_empty(inputs.movedim(-1, 1).shape)
-        self._rows_as_inputs = rows.movedim(1, -1) if is_image else rows
-        outputs = inputs.new_empty(len(inputs), len(stage.module.weight))
-        super().__init__(stage, inputs, rows, outputs)
-
-    def gather(self) -> None:
-        self._rows_as_inputs.copy_(self.inputs)
-
-    def scatter(self) -> Tensor:
-        return self._rows_as_inputs
-
-
-class Convolution(Layer):
-    """A convolution: a linear layer on patches."""
-
-    def __init__(self, stage: Stage, inputs: Tensor) -> None:
-        assert isinstance(stage.module, nn.Conv2d)
-        self._patches = Patches(stage.module, inputs)
-        rows = self._patches.rows
-        outputs = inputs.new_empty(*rows.shape[:3], stage.module.out_channels)
-        super().__init__(stage, inputs, rows, outputs)
-
-    def gather(self) -> None:
-        self._patches.gather()
-
-    def scatter(self) -> Tensor:
-        return self._patches.scatter()
+        if self.relu:
+            relu_backward = torch.ops.aten.threshold_backward.grad_input
+            relu_backward(self.source.scatter(), self.inputs, 0, grad_input=self.inputs)
+        else:
+            self.inputs.copy_(self.source.scatter())

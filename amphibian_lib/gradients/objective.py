@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from amphibian_lib.gradients.heads import mask_other_tasks
+from amphibian_lib.gradients.heads import exclude, foreign_outputs
 from amphibian_lib.gradients.layout import Layout
 
 WHOLE = slice(None)
@@ -25,6 +25,7 @@ class Objective:
     ) -> None:
         self.model, self.layout, self.classes_per_task = model, layout, classes_per_task
         self.x, self.y = x, y
+        self._foreign: Tensor | None = None
 
     def loss(self, weights: Tensor, samples: slice = WHOLE) -> Tensor:
         """The loss at `weights`, differentiable to any order."""
@@ -34,7 +35,7 @@ class Objective:
             for name, view in self.layout.views(weights).items()
         }
         logits = torch.func.functional_call(self.model, parameters, self.x[samples])
-        return F.cross_entropy(self._masked(logits, self.y[samples]), self.y[samples])
+        return F.cross_entropy(self._masked(logits, samples), self.y[samples])
 
     def gradient(
         self, weights: Tensor, samples: slice = WHOLE, out: Tensor | None = None
@@ -59,7 +60,10 @@ class Objective:
         matrices = self.layout.matrices(gradient).items()
         return loss, ((name, matrix, of_part.get(name)) for name, matrix in matrices)
 
-    def _masked(self, logits: Tensor, y: Tensor) -> Tensor:
+    def _masked(self, logits: Tensor, samples: slice) -> Tensor:
         if self.classes_per_task is None:
             return logits
-        return mask_other_tasks(logits, y // self.classes_per_task, self.classes_per_task)
+        if self._foreign is None:
+            tasks = self.y // self.classes_per_task
+            self._foreign = foreign_outputs(logits.shape[1], tasks, self.classes_per_task)
+        return exclude(logits, self._foreign[samples])

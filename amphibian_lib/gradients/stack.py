@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torch import Tensor, nn
 
-from amphibian_lib.gradients.layers import Convolution, Dense, Layer, Stage
+from amphibian_lib.gradients.layers import Layer, Stage
 from amphibian_lib.gradients.layout import Matrices
 
 
@@ -16,8 +16,7 @@ class Pass:
         inputs = x.new_empty(self._arranged(x).shape)
         self.layers: list[Layer] = []
         for stage in stages:
-            kind = Convolution if isinstance(stage.module, nn.Conv2d) else Dense
-            self.layers.append(kind(stage, inputs))
+            self.layers.append(Layer(stage, inputs))
             inputs = self.layers[-1].outputs
         self._loaded: Tensor | None = None
 
@@ -46,14 +45,14 @@ class Pass:
 
         Yields each parameter's name when its gradients are ready and its weights no longer needed.
         """
+        self.layers[-1].outputs.copy_(gradient)
         for layer in reversed(self.layers):
-            layer.receive(gradient)
             if part is None:
                 layer.weight_gradient(out)
             else:
                 layer.weight_gradient_with_part(out, part, part_out)
             if layer is not self.layers[0]:
-                gradient = layer.input_gradient(weights)
+                layer.input_gradient(weights)
             yield from filter(None, (layer.weight, layer.bias))
 
     def _arranged(self, x: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ def read_stack(model: nn.Module, nodes: list[fx.Node], trainable: list[str]) -> 
     """The stack that `nodes` compute, if they are one and it uses each parameter exactly once."""
     chain = [node for node in nodes if not _reads_shape(node)]
     stages: list[Stage] = []
-    has_images, is_flat, input_ndim = False, False, None
+    has_images, is_flat, relu, input_ndim = False, False, False, None
     for before, node in pairwise(chain):
         if not node.args or node.args[0] is not before:
             return None
@@ -45,19 +45,20 @@ def read_stack(model: nn.Module, nodes: list[fx.Node], trainable: list[str]) -> 
         if type(module) is nn.Conv2d and not is_flat:
             if module.groups != 1 or module.padding_mode != "zeros":
                 return None
-            stages.append(Stage(name, module))
-            has_images, input_ndim = True, 4
+            stages.append(Stage(name, module, relu))
+            has_images, relu, input_ndim = True, False, 4
         elif type(module) is nn.Linear and (is_flat or not has_images):
-            stages.append(Stage(name, module))
-            has_images, is_flat, input_ndim = False, True, input_ndim if is_flat else 2
-        elif _is_relu(node, module) and stages:
-            stages[-1] = stages[-1]._replace(relu=True)
+            stages.append(Stage(name, module, relu))
+            input_ndim = input_ndim if is_flat else 2
+            has_images, is_flat, relu = False, True, False
+        elif _is_relu(node, module):
+            relu = True
         elif _is_flatten(node, module):
             is_flat = True
         elif node.op != "output" and type(module) is not nn.Identity:
             return None
     used = [f"{s.name}.{name}" for s in stages for name, _ in s.module.named_parameters()]
-    if has_images or not stages or sorted(used) != sorted(trainable):
+    if has_images or relu or not stages or sorted(used) != sorted(trainable):
         return None
     return Stack(stages, input_ndim)
 

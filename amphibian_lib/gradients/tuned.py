@@ -27,7 +27,6 @@ class TunedObjective(Objective):
     ) -> None:
         super().__init__(model, layout, x.detach(), y, classes_per_task)
         self.stack, self.workspace = stack, workspace
-        self._shared: list[Matrices] = []
 
     def gradient(
         self, weights: Tensor, samples: slice = WHOLE, out: Tensor | None = None
@@ -41,29 +40,28 @@ class TunedObjective(Objective):
     def by_layer(
         self, weights: Tensor, samples: slice = WHOLE, part: slice | None = None
     ) -> tuple[Tensor, Iterator[LayerGradients]]:
-        self._shared = self._shared or [self._shared_memory(n, weights) for n in ("all", "part")]
-        out, part_out = self._shared
+        out, part_out = (self._shared_memory(purpose, weights) for purpose in ("all", "part"))
         loss, names = self._backpropagate(weights, samples, out, part, part_out)
         return loss, ((name, out[name], part_out[name] if part else None) for name in names)
 
     def _shared_memory(self, purpose: str, weights: Tensor) -> Matrices:
         """A place for each gradient. All layers use the same memory, so that it stays in cache."""
-        matrices = self.layout.matrices(weights)
-        largest = max(matrices.values(), key=Tensor.numel).flatten()
-        for_weights = self.workspace.get(f"{purpose} weights", largest)
-        return {
-            name: for_weights[: matrix.numel()].view_as(matrix)
-            if matrix.ndim == 2
-            else torch.empty_like(matrix)
-            for name, matrix in matrices.items()
-        }
+
+        def allocate() -> Matrices:
+            shared = weights.new_empty(max(self.layout.sizes.values()))
+            return {
+                name: shared[: m.numel()].view_as(m) if m.ndim == 2 else torch.empty_like(m)
+                for name, m in self.layout.matrices(weights).items()
+            }
+
+        return self.workspace.get(purpose, weights, allocate)
 
     def _backpropagate(
         self, weights: Tensor, samples: slice, out: Matrices, part: slice | None, part_out: Matrices
     ) -> tuple[Tensor, Iterator[str]]:
         x, y = (self.x, self.y) if samples == WHOLE else (self.x[samples], self.y[samples])
         matrices, layers = self.layout.matrices(weights.detach()), self.stack.pass_for(x)
-        log_probabilities = self._masked(layers.forward(matrices, x), y).log_softmax(1)
+        log_probabilities = self._masked(layers.forward(matrices, x), samples).log_softmax(1)
         errors = log_probabilities.exp().scatter_(1, y[:, None], -1, reduce="add").div_(len(y))
         loss = F.nll_loss(log_probabilities, y)
         return loss, layers.backward(matrices, errors, out, part, part_out)

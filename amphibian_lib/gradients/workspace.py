@@ -1,17 +1,25 @@
 """Scratch tensors that outlive a step. Fresh ones cost a page fault for every 4 KB, every step."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 from torch import Tensor
+
+T = TypeVar("T")
 
 
 class Workspace:
-    """Named scratch tensors. They hold no state: each keeps whatever its last user left in it."""
+    """Named scratch memory. It is not state: each entry keeps whatever its last user left in it."""
 
     def __init__(self) -> None:
-        self._tensors: dict[tuple[object, ...], Tensor] = {}
+        self._entries: dict[tuple[object, ...], Any] = {}
 
-    def get(self, name: str, like: Tensor) -> Tensor:
-        """The tensor for `name`, with the shape, type and device of `like`."""
-        key = name, like.shape, like.dtype, like.device
-        if key not in self._tensors:
-            self._tensors[key] = like.new_empty(like.shape)
-        return self._tensors[key]
+    def get(self, name: str, like: Tensor, allocate: Callable[[], T]) -> T:
+        """The entry for `name`, allocated once for each type and device."""
+        key = name, like.dtype, like.device
+        if key not in self._entries:
+            self._entries[key] = allocate()
+        return self._entries[key]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Workspace, ()

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from amphibian_lib.errors import InputError, RunError
 from amphibian_lib.gradients import Gradients
-from amphibian_lib.gradients.heads import mask_other_tasks
+from amphibian_lib.gradients.heads import exclude, foreign_outputs
 from amphibian_lib.validation import Validated
 
 METHODS: dict[str, type["Learner"]] = {}
@@ -95,7 +95,7 @@ class Learner(nn.Module):
             return logits
         self._labels_of(task, logits.shape[1])
         tasks = torch.as_tensor(task, device=logits.device)
-        return mask_other_tasks(logits, tasks, self.classes_per_task)
+        return exclude(logits, foreign_outputs(logits.shape[1], tasks, self.classes_per_task))
 
     @torch.no_grad()
     def predict(self, x: Tensor, task: int | None = None) -> Tensor:

@@ -1,4 +1,7 @@
-"""Copy images into a convolution's patches, and add gradients back, without padding the images."""
+"""Where a layer's rows come from: pairs of views that copy inputs to rows, and add gradients back.
+
+Images are indexed by (sample, row, column, channel).
+"""
 
 from collections.abc import Iterator
 from itertools import groupby, product
@@ -8,40 +11,48 @@ import torch
 from torch import Tensor, nn
 
 
-class Patches:
-    """The patches of `images`, which are indexed by (sample, row, column, channel).
+class Features:
+    """One row for each sample. Images are flattened as `nn.Flatten` does it, channel by channel."""
 
-    `rows` is indexed by (sample, row, column, kernel row, kernel column, channel).
-    """
+    def __init__(self, inputs: Tensor) -> None:
+        self.positions = inputs.shape[:1]
+        self.rows = inputs.new_empty(inputs.movedim(-1, 1).shape)
+        self.padding: list[Tensor] = []
+        self.blocks = [(self.rows.movedim(1, -1), inputs)]
+
+    def scatter(self) -> Tensor:
+        """With a gradient in the rows, return that of the inputs."""
+        return self.blocks[0][0]
+
+
+class Patches:
+    """One row for each patch, ordered by (kernel row, kernel column, channel)."""
 
     def __init__(self, conv: nn.Conv2d, images: Tensor) -> None:
         left, right, top, bottom = conv._reversed_padding_repeated_twice
         geometry = images.shape[1:3], conv.kernel_size, conv.stride, conv.dilation
         down, across = map(_Axis, (1, 2), *geometry, (top, left), (bottom, right))
-        self.rows = images.new_empty(
-            len(images), down.outputs, across.outputs, *conv.kernel_size, images.shape[3]
-        )
+        self.positions = len(images), down.outputs, across.outputs
+        self.rows = images.new_empty(*self.positions, *conv.kernel_size, images.shape[3])
+        self.padding = [strip for axis in (down, across) for strip in axis.padding(self.rows)]
         self._gradient = torch.empty_like(images)
-        self._padding = [strip for axis in (down, across) for strip in axis.padding(self.rows)]
-        self._blocks = []
-        for y, x in product(down.runs(), across.runs()):
+        self.blocks, self._sums = [], []
+        for y, x in reversed([*product(down.runs(), across.runs())]):
+            rows = across.entries(down.entries(self.rows, y), x)
             pixels, gradient = (
                 across.windows(down.windows(tensor, y), x).movedim(3, -1)
                 for tensor in (images, self._gradient)
             )
-            self._blocks.append((across.entries(down.entries(self.rows, y), x), pixels, gradient))
-
-    def gather(self) -> None:
-        """Fill the rows from the images."""
-        for strip in self._padding:
-            strip.zero_()
-        for rows, pixels, _ in self._blocks:
-            rows.copy_(pixels)
+            self.blocks.append((rows, pixels))
+            self._sums.append((rows, gradient))
 
     def scatter(self) -> Tensor:
-        """The transpose of `gather`: with a gradient in the rows, return that of the images."""
-        self._gradient.zero_()
-        for rows, _, gradient in self._blocks:
+        """With a gradient in the rows, return that of the images."""
+        (rows, gradient), *others = self._sums
+        if gradient.numel() < self._gradient.numel():  # often the first block covers every pixel
+            self._gradient.zero_()
+        gradient.copy_(rows)
+        for rows, gradient in others:
             gradient.add_(rows)
         return self._gradient
 
