@@ -41,4 +41,4 @@ def cifar_network(outputs: int = 100) -> nn.Sequential:
 
 def digits_network(outputs: int = 100) -> nn.Sequential:
     """A small network of the same family, for the offline digits."""
-    return strided_network((1, 28, 28), channels=(16, 32), hidden=(64,), outputs=outputs)
+    return strided_network((1, 14, 14), channels=(16, 32), hidden=(64,), outputs=outputs)

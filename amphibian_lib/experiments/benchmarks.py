@@ -12,6 +12,7 @@ from amphibian_lib import networks
 from amphibian_lib.data import sources
 from amphibian_lib.data.augment import crop_flip_brighten
 from amphibian_lib.data.images import Dataset
+from amphibian_lib.data.rotation import split_by_angle
 from amphibian_lib.data.stream import Augmentation, Stream, Task
 from amphibian_lib.data.tasks import split_by_class
 from amphibian_lib.validation import Validated
@@ -49,6 +50,16 @@ class Benchmark:
 
 
 BENCHMARKS = {
+    "digits": Benchmark(
+        summary="10 tasks of rotated MNIST digits; small and offline",
+        task_count=10,
+        classes_per_task=10,
+        load=lambda _: sources.digits(),
+        make_tasks=lambda dataset, seed: split_by_angle(dataset, seed, 10, train_per_class=50),
+        network=networks.digits_network,
+        digest="3bf022de6f4296d4",
+        settings={"amphibian": {"glances": 1}, "sgd": {"lr": 0.1}},
+    ),
     "split-cifar100": Benchmark(
         summary="20 tasks of 5 CIFAR-100 classes, as in the paper",
         task_count=20,

@@ -1,0 +1,16 @@
+"""Records as tables and figures."""
+
+from pathlib import Path
+
+from amphibian_lib.errors import InputError
+from amphibian_lib.experiments.records import Record, read_records
+
+RESULTS = Path(__file__).parents[2] / "results"
+
+
+def stored(study: str, **wanted: object) -> list[Record]:
+    """The book's records in `results/<study>` whose fields have the `wanted` values."""
+    records = [r for r in read_records(RESULTS / study) if all(r[k] == wanted[k] for k in wanted)]
+    if not records:
+        raise InputError(f"{RESULTS / study} holds no record with {wanted}.")
+    return records
