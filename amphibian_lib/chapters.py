@@ -42,7 +42,8 @@ class Parameters(Validated):
         arguments |= changes
         with tempfile.TemporaryDirectory() as temporary:
             default = temporary if arguments["benchmark"] == PROFILES["reduced"] else "runs"
-            return run(**arguments | {"out": arguments["out"] or default})
+            arguments["out"] = arguments["out"] or default
+            return run(**arguments)
 
 
 def read_parameters(namespace: dict[str, Any]) -> Parameters:

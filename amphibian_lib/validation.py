@@ -3,7 +3,8 @@
 import difflib
 import json
 from collections.abc import Collection, Iterable
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
@@ -51,6 +52,8 @@ class Validated(BaseModel):
         annotation = cls.model_fields[str(info.field_name)].annotation
         if isinstance(value, bool) and annotation is not bool:
             raise ValueError("this is not a true-or-false value")
+        if isinstance(value, int | float) and Path in (annotation, *get_args(annotation)):
+            return str(value)  # papermill reads a folder named 2027 as a number
         if isinstance(value, str) and annotation is not str:
             if value.lower() in ("none", "null"):
                 return None

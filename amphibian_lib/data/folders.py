@@ -67,6 +67,8 @@ def _decode(classes: dict[str, list[Path]], size: int) -> Images:
             with Image.open(path) as image:
                 if image.size != (size, size):
                     raise ValueError(f"it is {image.width}×{image.height}, not {size}×{size}")
+                if image.mode.startswith(("I", "F")):  # converting would clip them to white
+                    raise ValueError("it has more than 8 bits a channel")
                 pixels[index] = np.asarray(image.convert("RGB"))
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise InputError(f"Cannot use the image {path}: {error}.") from error

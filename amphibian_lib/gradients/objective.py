@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.func import functional_call
 
 from amphibian_lib.gradients.heads import exclude, foreign_outputs
 from amphibian_lib.gradients.layout import Layout
@@ -30,11 +31,21 @@ class Objective:
     def loss(self, weights: Tensor, samples: slice = WHOLE) -> Tensor:
         """The loss at `weights`, differentiable to any order."""
         # Channels-last filters would break a model that calls .view() on its activations.
-        parameters = {
-            name: view.clone(memory_format=torch.contiguous_format) if view.ndim == 4 else view
+        replacements = {
+            self.model.get_parameter(name): view.clone(memory_format=torch.contiguous_format)
+            if view.ndim == 4
+            else view
             for name, view in self.layout.views(weights).items()
         }
-        logits = torch.func.functional_call(self.model, parameters, self.x[samples])
+        # Each module is listed once. Left to tie weights itself, functional_call swaps those of a
+        # module that has two names twice, and then fails to put the originals back.
+        parameters = {
+            name: replacements[parameter]
+            for prefix, module in self.model.named_modules()
+            for name, parameter in module.named_parameters(prefix, False, remove_duplicate=False)
+            if parameter in replacements
+        }
+        logits = functional_call(self.model, parameters, self.x[samples], tie_weights=False)
         return F.cross_entropy(self._masked(logits, samples), self.y[samples])
 
     def gradient(

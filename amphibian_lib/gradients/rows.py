@@ -48,11 +48,13 @@ class Patches:
 
     def scatter(self) -> Tensor:
         """With a gradient in the rows, return that of the images."""
-        (rows, gradient), *others = self._sums
-        if gradient.numel() < self._gradient.numel():  # often the first block covers every pixel
+        sums = iter(self._sums)
+        if self._sums and self._sums[0][1].numel() == self._gradient.numel():
+            rows, gradient = next(sums)  # often the first block covers every pixel
+            gradient.copy_(rows)
+        else:
             self._gradient.zero_()
-        gradient.copy_(rows)
-        for rows, gradient in others:
+        for rows, gradient in sums:
             gradient.add_(rows)
         return self._gradient
 

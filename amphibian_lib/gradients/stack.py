@@ -71,7 +71,8 @@ class Stack:
 
     def pass_for(self, x: Tensor) -> Pass:
         key = x.shape, x.dtype, x.device
-        found = self._passes[key] = self._passes.pop(key, None) or Pass(self.stages, x)
+        found = self._passes.pop(key) if key in self._passes else Pass(self.stages, x)
+        self._passes[key] = found  # last in the order
         if len(self._passes) > self.KEPT_PASSES:
             del self._passes[next(iter(self._passes))]
         return found

@@ -87,4 +87,4 @@ def _reads_shape(node: fx.Node) -> bool:
     if node.target is operator.getitem:
         return isinstance(node.args[0], fx.Node) and _reads_shape(node.args[0])
     is_size = node.op == "call_method" and node.target == "size"
-    return is_size or (node.target is getattr and node.args[1] == "shape")
+    return is_size or (node.target is getattr and node.args[1:] == ("shape",))

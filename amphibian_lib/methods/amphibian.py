@@ -23,7 +23,7 @@ from amphibian_lib.methods.scales import ScaleLayout
 
 
 class Amphibian(Learner):
-    """Learns a rate for each gradient direction from how well the samples of a batch agree on it."""
+    """Learns a rate for each gradient direction, from how well a batch's samples agree on it."""
 
     class Settings(Learner.Settings):
         scale_init: NonNegativeFloat = 0.5

@@ -73,7 +73,7 @@ class Learner(nn.Module):
         """Learn from one batch with global labels `y`, and return its loss."""
         weights = self.gradients.read(out=self.gradients.scratch("weights"))
         x, y = x.to(weights.device), y.to(weights.device)
-        self._check_batch(x, y, task)
+        self._check_batch(x, y, task, weights.dtype)
         with _in_mode(self.model, training=True):
             loss = self.learn(weights, x, y.long())
         if not (loss.isfinite() and weights.sum().isfinite()):
@@ -125,12 +125,14 @@ class Learner(nn.Module):
             )
         return range(outputs)[task * size : (task + 1) * size]
 
-    def _check_batch(self, x: Tensor, y: Tensor, task: int | None) -> None:
+    def _check_batch(self, x: Tensor, y: Tensor, task: int | None, dtype: torch.dtype) -> None:
         if y.shape != x.shape[:1] or not y.numel() or y.is_floating_point():
             raise InputError(
                 "A batch needs at least one sample, and one integer label for each; "
                 f"x has shape {tuple(x.shape)}, and y has shape {tuple(y.shape)} and {y.dtype}."
             )
+        if x.is_floating_point() and x.dtype != dtype:
+            raise InputError(f"The batch is {x.dtype}, but the model is {dtype}.")
         if not x.isfinite().all():
             raise InputError("The batch's inputs hold NaN or infinity.")
         if self._outputs is None:

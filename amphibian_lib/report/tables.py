@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 
 import pandas as pd
 
@@ -101,10 +102,8 @@ def require_comparable(records: Sequence[Record]) -> None:
 
 def _changed_settings(record: Record) -> dict[str, object]:
     defaults = StreamSettings().model_dump()
-    try:
+    with suppress(InputError):  # a method from someone else's notebook shows all of its settings
         defaults |= resolve_settings(record["method"], record["benchmark"], {})[0].model_dump()
-    except InputError:  # a method from someone else's notebook: show all of its settings
-        pass
     return {k: v for k, v in record["settings"].items() if k not in defaults or defaults[k] != v}
 
 

@@ -1,0 +1,70 @@
+"""Time the same run through Python, the command and papermill, with each one's peak memory."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+from amphibian_lib.experiments.provenance import describe_environment
+
+NOTEBOOK = Path(__file__).parents[1] / "notebooks" / "experiment.ipynb"
+
+
+def commands(benchmark: str, tasks: int) -> dict[str, list[str]]:
+    call = f"from amphibian_lib import run; run('amphibian', {benchmark!r}, tasks={tasks})"
+    parameters = ["-p", "benchmark", benchmark, "-p", "tasks", str(tasks)]
+    return {
+        "import torch": ["-c", "import torch"],
+        "Python": ["-c", call],
+        "command": ["-m", "amphibian_lib", "run", "amphibian", benchmark, "--tasks", str(tasks)],
+        "papermill": ["-m", "papermill", str(NOTEBOOK), "out.ipynb", *parameters],
+    }
+
+
+def measure(arguments: list[str]) -> dict[str, float]:
+    """Seconds, and the largest resident size of the process and its children together."""
+    with tempfile.TemporaryDirectory() as folder:
+        start, peak = time.perf_counter(), 0
+        process = psutil.Popen(
+            [sys.executable, *arguments],
+            cwd=folder,
+            env=os.environ | {"OMP_NUM_THREADS": "1"},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            time.sleep(0.02)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, arguments)
+        return {"seconds": round(time.perf_counter() - start, 1), "peak MB": round(peak / 1e6)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmark", nargs="?", default="digits")
+    parser.add_argument("--tasks", type=int, default=10)
+    parser.add_argument("--save", type=Path, metavar="FILE", help="write the figures as JSON")
+    given = parser.parse_args()
+    results = {}
+    for name, arguments in commands(given.benchmark, given.tasks).items():
+        results[name] = measure(arguments)
+        print(f"{name:<14}{results[name]['seconds']:8.1f} s {results[name]['peak MB']:6} MB")
+    if given.save:
+        torch.set_num_threads(1)
+        run = {"benchmark": given.benchmark, "tasks": given.tasks, "interfaces": results}
+        given.save.write_text(json.dumps(describe_environment(torch.device("cpu")) | run) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,197 @@
+# ---
+# jupyter:
+#   jupytext:
+#     cell_metadata_filter: tags,mystnb,-all
+#     notebook_metadata_filter: kernelspec,-jupytext.text_representation.jupytext_version
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+
+# %% [markdown]
+# # Forgetting in five minutes
+#
+# A network sees ten tasks, one after another. It sees each image once, and may not keep any. At
+# the end, how much of the first task does it still know?
+#
+# You need to know what a gradient step is. By the end you will have watched plain SGD forget,
+# measured the damage, and seen Amphibian avoid most of it. Everything on this page is computed
+# live, with one seed, in about 20 seconds of one CPU core.
+
+# %%
+import copy
+
+import matplotlib.pyplot as plt
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from amphibian_lib import SGD
+from amphibian_lib.chapters import read_parameters
+from amphibian_lib.experiments.benchmarks import BENCHMARKS
+from amphibian_lib.report import figures, tables
+
+figures.use_style()
+
+# %% tags=["parameters"]
+profile = "reduced"  # "full" trains on Split CIFAR-100 instead, which takes hours on a CPU
+seed = 0
+data = None
+out = None
+device = "auto"
+_declared = dict(globals())
+
+# %%
+parameters = read_parameters(globals())
+
+# %% [markdown]
+# ## A stream of tasks
+#
+# In the `digits` stream, every task is to name handwritten digits, and each task turns them a
+# further 36°. A task is 500 images, which arrive in batches of 10. Here is the first batch of each
+# of the first five tasks.
+
+# %% mystnb={"image": {"alt": "Five rows of ten digits. Each row is turned further than the last."}}
+digits = BENCHMARKS["digits"]
+stream = digits.stream(digits.load(None), parameters.seed)
+figures.plot_samples(stream)
+plt.show()
+
+# %% [markdown]
+# The network has two small convolutions, a hidden layer, and ten outputs *for each task*. It is
+# told which task an image belongs to, and answers with that task's outputs. So the tasks do not
+# compete for outputs. They compete for the layers underneath, which they all share.
+#
+# ## Plain SGD
+#
+# Write $\theta$ for the weights, and $\ell(\theta; B)$ for the cross-entropy of a batch $B$ on its
+# task's outputs. With a learning rate $\alpha$, SGD takes the step
+#
+# $$
+# \theta \leftarrow \theta - \alpha \, \nabla \ell(\theta; B).
+# $$ (sgd-step)
+#
+# Earlier tasks appear nowhere in {eq}`sgd-step`, so nothing stops the step from harming them.
+
+
+# %%
+def sgd_step(model, x, y, task, alpha):
+    first = 10 * task  # labels are global: task t owns 10t to 10t + 9
+    loss = F.cross_entropy(model(x)[:, first : first + 10], y - first)
+    gradients = torch.autograd.grad(loss, list(model.parameters()))
+    with torch.no_grad():
+        for weight, gradient in zip(model.parameters(), gradients, strict=True):
+            weight -= alpha * gradient
+
+
+# %% [markdown]
+# The library's `SGD` is this step and nothing more. We check that on a batch from each task, and
+# use the library from here on.
+
+# %%
+torch.manual_seed(parameters.seed)
+ours = digits.network().double()
+learner = SGD(copy.deepcopy(ours), classes_per_task=10, lr=0.1)
+for task in range(10):
+    x, y = stream.batch(task, 0)
+    sgd_step(ours, x.double(), y, task, alpha=0.1)
+    learner.observe(x.double(), y, task)
+torch.testing.assert_close(learner.model.state_dict(), ours.state_dict())
+
+# %% [markdown]
+# ## Measuring what is lost
+#
+# After each task $i$, we test the network on every task $j$ that it has met, and call the accuracy
+# $R_{i,j}$. Two numbers sum up this matrix after $T$ tasks (Eq. 10 of the paper):
+#
+# $$
+# \begin{aligned}
+# \mathrm{ACC} &= \frac{1}{T} \sum_{j=1}^{T} R_{T,j}, \\
+# \mathrm{BWT} &= \frac{1}{T-1} \sum_{j=1}^{T-1} \left( R_{T,j} - R_{j,j} \right).
+# \end{aligned}
+# $$ (acc-bwt)
+#
+# ACC is how much the network knows at the end. BWT, the *backward transfer*, is how much each task
+# has changed since it was learned. Forgetting makes it negative.
+
+# %% tags=["nbval-ignore-output"]
+sgd = parameters.run(method="sgd")
+
+R = np.array(sgd["accuracy"], dtype=float)
+acc, bwt = R[-1].mean(), (R[-1] - R.diagonal())[:-1].mean()
+assert np.allclose([acc, bwt], [sgd["acc"], sgd["bwt"]])
+print(f"Task 1: {R[0, 0]:.1f}% when learned, {R[-1, 0]:.1f}% at the end.")
+print(f"ACC {acc:.1f}%, BWT {bwt:.1f}")
+
+# %% [markdown]
+# ## Amphibian
+#
+# Amphibian replaces the single rate $\alpha$ by a learned *scale* $\lambda$ for each input of each
+# layer. It steps along a gradient $G$, taken after a few trial steps on parts of the batch:
+#
+# $$
+# \theta \leftarrow \theta - \max(\lambda, 0) \odot G.
+# $$ (scaled-step)
+#
+# If the trial steps along some direction helped the batch as a whole, that direction's scale
+# grows. If they hurt, it shrinks. Once a scale is below zero, {eq}`scaled-step` leaves its weights
+# alone. No image is stored: the scales are the method's only memory.
+#
+# We give it the same stream and the same initial weights. In the figure, each column follows one
+# task from the moment it was learned. A column that darkens on the way down is being forgotten.
+
+# %% tags=["nbval-ignore-output"]
+amphibian = parameters.run(method="amphibian")
+tables.results_table([sgd, amphibian]).round(1)
+
+# %% mystnb={"image": {"alt": "Two accuracy matrices. SGD's columns fade; Amphibian's hold."}}
+figures.plot_matrices([sgd, amphibian])
+plt.show()
+
+# %% [markdown]
+# Both methods learn each task as it comes: that is the diagonal. Below the diagonal, SGD's columns
+# fade and Amphibian's stay nearly as they were.
+#
+# ## Is it the scales?
+#
+# Amphibian differs from SGD in more than its scales: it also takes trial steps and clips its
+# gradients. To isolate the scales, we run it again with their learning rate set to zero, so that
+# they keep their initial value. If they are what protects old tasks, the forgetting should return.
+
+# %% tags=["nbval-ignore-output"]
+fixed_scales = parameters.run(method="amphibian", settings={"scale_lr": 0})
+tables.results_table([sgd, fixed_scales, amphibian]).round(1)
+
+# %% mystnb={"image": {"alt": "Accuracy on task 1 over time. Only learned scales keep it level."}}
+figures.plot_accuracy([sgd, fixed_scales, amphibian], task=1)
+plt.show()
+
+# %% [markdown]
+# It does return. To see what the learned scales are doing, we count how many are still positive.
+
+# %% mystnb={"image": {"alt": "Active scales by layer. The first layer drops to zero early on."}}
+figures.plot_active_scales([amphibian])
+plt.show()
+
+# %% [markdown]
+# The first convolution is switched off almost at once, and the other hidden layers close
+# gradually. The head stays open, and it is safe, since each task has its own part of it. So
+# Amphibian forgets little largely because it learns to stop changing what the tasks share. That
+# has a price: a first layer that is off cannot improve, whatever later tasks would like from it.
+#
+# The exact figures vary with the seed and the processor. This cell fails if the story does.
+
+# %%
+if parameters.profile == "reduced":
+    assert max(sgd["bwt"], fixed_scales["bwt"]) < -12
+    assert amphibian["bwt"] > -8
+    assert amphibian["acc"] > sgd["acc"] + 5
+    assert amphibian["probes"]["active_scales"][-1]["conv1"] < 0.35
+
+# %% [markdown]
+# ## Summary
+#
+# - A gradient step on the current task ignores the earlier ones, so SGD overwrites them.
+# - ACC and BWT, in {eq}`acc-bwt`, say how much is known at the end and how much was lost.
+# - Amphibian learns which directions to stop moving in, and needs no stored images to do it.
+#
+# The [next chapter](split_cifar100.ipynb) runs the paper's own experiment.
