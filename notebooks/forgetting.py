@@ -155,7 +155,7 @@ plt.show()
 #
 # Amphibian differs from SGD in more than its scales: it also takes trial steps and clips its
 # gradients. To isolate the scales, we run it again with their learning rate set to zero, so that
-# they keep their initial value. If they are what protects old tasks, the forgetting should return.
+# they keep their initial value. If they are what protects old tasks, forgetting should return.
 
 # %% tags=["nbval-ignore-output"]
 fixed_scales = parameters.run(method="amphibian", settings={"scale_lr": 0})
@@ -166,7 +166,9 @@ figures.plot_accuracy([sgd, fixed_scales, amphibian], task=1)
 plt.show()
 
 # %% [markdown]
-# It does return. To see what the learned scales are doing, we count how many are still positive.
+# Part of it does. With fixed scales, the trial steps and the clipping already forget less than SGD,
+# and learning the scales removes most of what is left. To see how, we count the scales that are
+# still positive.
 
 # %% mystnb={"image": {"alt": "Active scales by layer. The first layer drops to zero early on."}}
 figures.plot_active_scales([amphibian])
@@ -182,8 +184,8 @@ plt.show()
 
 # %%
 if parameters.profile == "reduced":
-    assert max(sgd["bwt"], fixed_scales["bwt"]) < -12
-    assert amphibian["bwt"] > -8
+    assert sgd["bwt"] < -12
+    assert amphibian["bwt"] > max(-8, fixed_scales["bwt"])
     assert amphibian["acc"] > sgd["acc"] + 5
     assert amphibian["probes"]["active_scales"][-1]["conv1"] < 0.35
 

@@ -10,8 +10,8 @@
 # %% [markdown]
 # # Reproducing Split CIFAR-100
 #
-# [Saha and Roy](../book/bibliography.md) report that Amphibian learns twenty CIFAR-100 tasks in one pass, stores no
-# images, and forgets almost nothing. Does an independent implementation agree?
+# [Saha and Roy](../book/bibliography.md) report that Amphibian learns twenty CIFAR-100 tasks in one
+# pass, stores no images, and forgets almost nothing. Does an independent implementation agree?
 #
 # This page assumes ACC and BWT from the [previous chapter](forgetting.ipynb). Its CIFAR-100
 # figures are **loaded** from the records of full runs in `results/paper/`. Its last section runs
@@ -20,6 +20,7 @@
 # %%
 import matplotlib.pyplot as plt
 import pandas as pd
+from IPython.display import display
 
 from amphibian_lib.chapters import read_parameters
 from amphibian_lib.experiments.records import headline
@@ -66,8 +67,7 @@ tables.settings_table(records[0])
 # twice the published deviation if that is more. The ± is the standard deviation over seeds.
 
 # %%
-comparison = tables.beside_published(records)
-comparison
+tables.beside_published(records)
 
 # %%
 tables.results_table(records).round(2)
@@ -149,7 +149,8 @@ print(headline(live))
 assert live["acc"] > 2.5 * live["chance"]
 
 # %%
-tables.beside_published([live]) if tables.follows_paper(live) else None
+if tables.follows_paper(live):
+    display(tables.beside_published([live]))
 
 # %% [markdown]
 # For the full protocol, run either of these. The first also gives you this page, with your run

@@ -58,7 +58,7 @@ BENCHMARKS = {
         make_tasks=lambda dataset, seed: split_by_angle(dataset, seed, 10, train_per_class=50),
         network=networks.digits_network,
         digest="3bf022de6f4296d4",
-        settings={"amphibian": {"glances": 1}, "sgd": {"lr": 0.1}},
+        settings={"amphibian": {"glances": 1}, "sgd": {"lr": 0.3}},
     ),
     "split-cifar100": Benchmark(
         summary="20 tasks of 5 CIFAR-100 classes, as in the paper",
