@@ -1,11 +1,14 @@
 """The tuned path against `backward()`, and when it is chosen."""
 
+import random
+
 import pytest
 import torch
 import torch.nn.functional as F
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from amphibian_lib.gradients import Gradients
 from amphibian_lib.gradients.tuned import TunedObjective
@@ -132,6 +135,48 @@ def test_a_users_model_is_tuned_only_where_that_is_right(between, tuned):
     assert assert_matches_backward(model, x, y) == tuned
     assert [id(p) for p in model.parameters()] == parameters
     assert Gradients(model).head == ["out.weight", "out.bias"]
+
+
+def without_gradient(x):
+    with torch.no_grad():
+        return x.flatten(1)
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        lambda x: x.flatten(1) if torch.rand(()) < 2 else None,
+        lambda x: x.flatten(1) if random.random() < 2 else None,
+        without_gradient,
+    ],
+)
+def test_what_a_trace_cannot_show_goes_through_autograd(between):
+    x, y = torch.randn(4, 2, 4, 4), torch.randint(3, (4,))
+    assert not assert_matches_backward(Handwritten(between), x, y)
+
+
+def test_a_subclassed_layer_can_be_the_head():
+    class Doubled(nn.Linear):
+        def forward(self, x):
+            return 2 * super().forward(x)
+
+    model = nn.Sequential(nn.Linear(3, 3), nn.ReLU(), Doubled(3, 3))
+    assert not assert_matches_backward(model, torch.randn(4, 3), torch.randint(3, (4,)))
+    assert Gradients(model).head == ["2.weight", "2.bias"]
+
+
+def test_checkpointed_activations_are_recomputed_at_the_given_weights():
+    class Checkpointed(nn.Sequential):
+        def forward(self, x):
+            return checkpoint(super().forward, x, use_reentrant=False)
+
+    layers = nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 3)
+    x, y = torch.randn(4, 3), torch.randint(3, (4,))
+    plain, checkpointed = (Gradients(kind(*layers)) for kind in (nn.Sequential, Checkpointed))
+    weights = plain.read() + 1
+    torch.testing.assert_close(*(g.on(x, y).gradient(weights) for g in (plain, checkpointed)))
+    with pytest.raises(RuntimeError, match="activation checkpointing"):
+        checkpointed.on(x, y).loss(weights.requires_grad_())
 
 
 def test_tied_weights_get_the_sum_of_their_gradients():

@@ -137,12 +137,42 @@ def test_a_bad_batch_is_refused_and_leaves_the_weights(spoil, message):
     assert_identical((learner.gradients.read(), learner.scales), before)
 
 
-def test_divergence_leaves_the_last_finite_weights():
-    learner = SGD(stack(), 2, lr=1e38, glances=5)
-    before = learner.gradients.read()
+@pytest.mark.parametrize("network", [stack, awkward])
+def test_divergence_leaves_the_model_as_it_was(network):
+    learner = SGD(network(), 2, lr=1e38, glances=5)
+    before = copy.deepcopy(learner.model.state_dict())
     with pytest.raises(RunError, match="diverged"):
         learner.observe(*batch(), 0)
-    assert_identical(learner.gradients.read(), before)
+    assert_identical(learner.model.state_dict(), before)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: model[0].requires_grad_(False),
+        lambda model: model.__setitem__(1, nn.Tanh()),
+        lambda model: model[0].weight.register_hook(torch.zeros_like),
+    ],
+)
+def test_a_change_that_would_be_ignored_is_refused(change):
+    learner = Amphibian(stack(), 2)
+    change(learner.model)
+    with pytest.raises(InputError, match="after the learner was made|Hooks on parameters"):
+        learner.observe(*batch(), 0)
+
+
+def test_arrays_and_tensors_are_read_alike():
+    learner, (x, y) = Amphibian(stack(), 2), batch(task=1)
+    other = copy.deepcopy(learner)
+    learner.observe(x, y, 1)
+    with torch.inference_mode():
+        other.observe(x.numpy(), y.int().numpy(), torch.tensor(1))
+    for each in learner, other:
+        each.observe(x, y, 1)
+    assert_identical(other.state_dict(), learner.state_dict())
+    assert_identical(other.predict(x.numpy(), y.numpy()[0] // 2), learner.predict(x, 1))
+    with pytest.raises(InputError, match="NaN"):
+        learner.predict(x / 0, 1)
 
 
 def test_a_wrong_setting_is_named():

@@ -158,6 +158,12 @@ def test_an_unusable_folder_fails_before_training(tmp_path, monkeypatch):
         run(**QUICK, out=tmp_path / "file")
 
 
+def test_resuming_with_other_threads_is_noted(tmp_path, monkeypatch):
+    interrupt(3, **QUICK, out=tmp_path)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 7)
+    assert "resumed with other" in run(**QUICK, out=tmp_path)["notes"][-1]
+
+
 def test_resuming_repeats_no_batch(tmp_path, monkeypatch):
     interrupt(8, **QUICK, out=tmp_path)  # five batches, an evaluation, two more batches
     observe, tasks = Learner.observe, []

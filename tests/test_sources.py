@@ -38,6 +38,13 @@ def test_clutter_names_and_formats_change_nothing(data):
     assert sources.cifar100(data).digest == clean
 
 
+def test_numbered_classes_are_in_numerical_order(data):
+    named = sources.cifar100(data).digest
+    for folder in list(data.glob("cifar100/*/class*")):
+        folder.rename(folder.with_name(str(int(folder.name[-2:]))))
+    assert sources.cifar100(data).digest == named
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -82,6 +89,7 @@ def archive(tmp_path, small_cifar, monkeypatch):
 
     server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site))
     threading.Thread(target=server.serve_forever).start()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user-cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(CIFAR100, "url", f"http://127.0.0.1:{server.server_port}/{path.name}")
     monkeypatch.setattr(CIFAR100, "tgz_md5", md5(path))

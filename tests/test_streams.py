@@ -7,6 +7,7 @@ from amphibian_lib.data import sources
 from amphibian_lib.data.augment import crop_flip_brighten
 from amphibian_lib.data.images import Dataset, Images
 from amphibian_lib.data.rotation import rotate_and_halve
+from amphibian_lib.data.stream import generator
 from amphibian_lib.experiments.benchmarks import BENCHMARKS, StreamSettings
 
 CIFAR, DIGITS = BENCHMARKS["split-cifar100"], BENCHMARKS["digits"]
@@ -52,6 +53,19 @@ def test_the_stream_depends_on_the_seed_alone(cifar_sized):
     again.batch(0, 0)
     torch.testing.assert_close(again.batch(2, 5), first, rtol=0, atol=0)
     assert CIFAR.stream(cifar_sized, 2).tasks[0].classes != again.tasks[0].classes
+
+
+def test_the_stream_and_network_are_those_of_the_stored_records(cifar_sized):
+    """A record's fingerprint covers its method alone. If these change, rerun `results/`."""
+    x, y = CIFAR.stream(cifar_sized, 0).batch(1, 7)
+    images = crop_flip_brighten(torch.linspace(0, 1, 6144).view(2, 3, 32, 32), generator(0, 3))
+    torch.manual_seed(0)
+    with torch.no_grad():
+        logits = CIFAR.network()(images)
+    assert y.tolist() == [8, 6, 7, 6, 8, 8, 9, 7, 5, 5]
+    assert [float(x.sum()), *logits[:, 0].tolist()] == pytest.approx(
+        [1.7925, 0.16687, 1.0689], rel=1e-3
+    )
 
 
 def test_augmentation_is_a_crop_a_flip_and_a_brightness_factor():

@@ -38,7 +38,7 @@ def _is_visible(path: Path) -> bool:
 
 def _subfolders(folder: Path) -> list[Path]:
     found = (path for path in folder.iterdir() if path.is_dir() and _is_visible(path))
-    return sorted(found, key=lambda path: path.name)
+    return sorted(found, key=lambda path: path.name.zfill(9) if path.name.isdigit() else path.name)
 
 
 def _splits(root: Path) -> dict[str, Path]:

@@ -7,6 +7,7 @@ from importlib.resources import as_file, files
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 from amphibian_lib.data.folders import holds_image_folder, read_image_folder
@@ -47,8 +48,10 @@ def cifar100(data: Path) -> Dataset:
     from torchvision.datasets import CIFAR100  # takes a second to import
 
     try:
-        # torchvision reads these files only if they match the published checksums.
-        splits = [CIFAR100(root, train=train, download=True) for train in (True, False)]
+        # Runs that start together take turns. The data's own folder may be read-only.
+        with FileLock(user_cache_path("amphibian", ensure_exists=True) / "download.lock"):
+            # torchvision reads these files only if they match the published checksums.
+            splits = [CIFAR100(root, train=train, download=True) for train in (True, False)]
     except (OSError, RuntimeError, HTTPException) as error:
         raise InputError(
             f"Could not download CIFAR-100 to {root}: {error}. "

@@ -32,12 +32,14 @@ def save_checkpoint(path: Path, learner: Learner, progress: Progress, device: to
 
 def load_checkpoint(path: Path, learner: Learner, device: torch.device) -> Progress:
     """Restore the learner and the random state, and return how far the run had come."""
+    content = io.BytesIO(path.read_bytes())  # a failure to read is no sign of damage
     try:
         # torch.load skips the archive's checksums, and would accept flipped bits.
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(content) as archive:
             if archive.testzip():
                 raise ValueError("a checksum does not match")
-        state = torch.load(path, map_location="cpu", weights_only=True)
+        content.seek(0)
+        state = torch.load(content, map_location="cpu", weights_only=True)
         if (state["format"], state["run"]) != (FORMAT, path.stem):
             raise ValueError("it is from another run or a newer version")
         learner.load_state_dict(state["learner"])

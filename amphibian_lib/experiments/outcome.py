@@ -19,6 +19,11 @@ def summarise(progress: Progress, chance: float) -> Record:
         if layers := progress.active_scales[-1]:
             shares = ", ".join(f"{layer} {share:.0%}" for layer, share in layers.items())
             notes.append(f"Scales still active in each layer: {shares}.")
+    if len(progress.environments) > 1:
+        notes.append(
+            "The run was resumed with other code, hardware or threads, "
+            "so it need not equal an unbroken one."
+        )
     return {
         "acc": acc,
         "bwt": backward_transfer(matrix),

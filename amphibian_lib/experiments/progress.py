@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass
@@ -18,6 +19,8 @@ class Progress:
     #: Phase → time, summed over every start of the run.
     seconds: dict[str, float] = field(default_factory=dict)
     cpu_seconds: dict[str, float] = field(default_factory=dict)
+    #: Each different environment in which the run was started.
+    environments: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def task(self) -> int:

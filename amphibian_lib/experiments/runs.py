@@ -138,6 +138,8 @@ def _train(
     if checkpoint.exists():
         progress = load_checkpoint(checkpoint, learner, request.device)
         log.info("Resuming at task %d, batch %d.", progress.task + 1, progress.batch + 1)
+    if environment not in progress.environments:
+        progress.environments.append(environment)
     progress.add_time(timer.seconds, timer.cpu_seconds)
     train(
         learner,

@@ -5,14 +5,12 @@ from torch import Tensor, nn
 from amphibian_lib.errors import InputError
 from amphibian_lib.gradients.layout import Layout
 from amphibian_lib.gradients.objective import Objective
-from amphibian_lib.gradients.tracing import is_intercepted, read_stack, trace
+from amphibian_lib.gradients.tracing import WEIGHT_LAYERS, is_intercepted, read_stack, trace
 from amphibian_lib.gradients.tuned import TunedObjective
 from amphibian_lib.gradients.workspace import Workspace
 from amphibian_lib.validation import require_known
 
 __all__ = ["Gradients", "Layout", "Objective"]
-
-WEIGHT_LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 
 
 class Gradients:
@@ -32,8 +30,8 @@ class Gradients:
         if any(nn.parameter.is_lazy(p) for p in parameters.values()):
             raise InputError("The model has lazy layers. Call it on a batch first, to size them.")
         self.layout = Layout({name: p.shape for name, p in parameters.items()})
-
         self.workspace = Workspace()
+        self._modules = list(model.modules())
 
         nodes = trace(model)
         self.stack = read_stack(model, nodes, list(parameters)) if tuned else None
@@ -42,10 +40,10 @@ class Gradients:
             called = [str(n.target) for n in nodes if n.op == "call_module" and n.target in layers]
             head = next(reversed(called or list(layers)), None)
         else:
-            require_known("head", [head], layers)
+            require_known("head", [head], [name for name, _ in model.named_modules() if name])
 
         # Compared by identity, since a tied parameter is listed under only one of its names.
-        in_head = set() if head is None else {id(p) for p in layers[head].parameters()}
+        in_head = set() if head is None else {id(p) for p in model.get_submodule(head).parameters()}
         in_matrices = {id(p) for m in layers.values() for p in m.parameters(False) if p.ndim > 1}
         #: Names of the head's parameters.
         self.head = [name for name, p in parameters.items() if id(p) in in_head]
@@ -60,6 +58,18 @@ class Gradients:
     @property
     def _first(self) -> Tensor:
         return self.model.get_parameter(next(iter(self.layout.shapes)))
+
+    def require_same_model(self) -> None:
+        """Refuse changes to the model that these gradients would silently ignore."""
+        trainable = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
+        shapes = {name: tuple(p.shape) for name, p in trainable.items()}
+        if shapes != self.layout.shapes or list(self.model.modules()) != self._modules:
+            raise InputError(
+                "Layers were replaced, frozen or unfrozen after the learner was made. "
+                "Make a new learner for the changed model."
+            )
+        if hooked := [name for name, p in trainable.items() if p._backward_hooks]:
+            raise InputError(f"Hooks on parameters are never called, but {hooked} have them.")
 
     def read(self, out: Tensor | None = None) -> Tensor:
         """A copy of the model's trainable weights. Passing `out` saves an allocation."""

@@ -1,14 +1,15 @@
 """The loss on one batch as a function of the weights, for any module, through autograd."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.func import functional_call
+from torch.autograd.graph import disable_saved_tensors_hooks
 
 from amphibian_lib.gradients.heads import exclude, foreign_outputs
 from amphibian_lib.gradients.layout import Layout
+from amphibian_lib.gradients.swapping import T, with_weights
 
 WHOLE = slice(None)
 
@@ -30,33 +31,23 @@ class Objective:
 
     def loss(self, weights: Tensor, samples: slice = WHOLE) -> Tensor:
         """The loss at `weights`, differentiable to any order."""
-        # Channels-last filters would break a model that calls .view() on its activations.
-        replacements = {
-            self.model.get_parameter(name): view.clone(memory_format=torch.contiguous_format)
-            if view.ndim == 4
-            else view
-            for name, view in self.layout.views(weights).items()
-        }
-        # Each module is listed once. Left to tie weights itself, functional_call swaps those of a
-        # module that has two names twice, and then fails to put the originals back.
-        parameters = {
-            name: replacements[parameter]
-            for prefix, module in self.model.named_modules()
-            for name, parameter in module.named_parameters(prefix, False, remove_duplicate=False)
-            if parameter in replacements
-        }
-        logits = functional_call(self.model, parameters, self.x[samples], tie_weights=False)
-        return F.cross_entropy(self._masked(logits, samples), self.y[samples])
+        # Checkpointed activations would be recomputed later, at the model's own weights.
+        with disable_saved_tensors_hooks("Second order does not support activation checkpointing."):
+            return self._at(weights, lambda: self._loss(samples))
 
     def gradient(
         self, weights: Tensor, samples: slice = WHOLE, out: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """The loss and its gradient at `weights`. Passing `out` saves an allocation."""
+        weights = weights.detach().requires_grad_()
+
+        def differentiate() -> tuple[Tensor, Tensor]:
+            loss = self._loss(samples)
+            return loss.detach(), torch.autograd.grad(loss, weights)[0]
+
         with torch.enable_grad():
-            weights = weights.detach().requires_grad_()
-            loss = self.loss(weights, samples)
-        (gradient,) = torch.autograd.grad(loss, weights)
-        return loss.detach(), gradient if out is None else out.copy_(gradient)
+            loss, gradient = self._at(weights, differentiate)
+        return loss, gradient if out is None else out.copy_(gradient)
 
     def by_layer(
         self, weights: Tensor, samples: slice = WHOLE, part: slice | None = None
@@ -70,6 +61,13 @@ class Objective:
         of_part = self.layout.matrices(self.gradient(weights, part)[1]) if part else {}
         matrices = self.layout.matrices(gradient).items()
         return loss, ((name, matrix, of_part.get(name)) for name, matrix in matrices)
+
+    def _at(self, weights: Tensor, work: Callable[[], T]) -> T:
+        return with_weights(self.model, self.layout.views(weights), work)
+
+    def _loss(self, samples: slice) -> Tensor:
+        logits = self._masked(self.model(self.x[samples]), samples)
+        return F.cross_entropy(logits, self.y[samples])
 
     def _masked(self, logits: Tensor, samples: slice) -> Tensor:
         if self.classes_per_task is None:

@@ -2,7 +2,9 @@
 
 import copy
 import operator
+import random
 from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,12 +13,31 @@ from torch import fx, nn
 from amphibian_lib.gradients.layers import Stage
 from amphibian_lib.gradients.stack import Stack
 
+WEIGHT_LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+
+
+class _Tracer(fx.Tracer):
+    """Notes what the graph cannot show: `no_grad` blocks, and routes chosen by chance."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._random_states = torch.get_rng_state(), random.getstate()
+
+    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
+        return isinstance(m, WEIGHT_LAYERS) or super().is_leaf_module(m, module_qualified_name)
+
+    def create_node(self, *args: Any, **kwargs: Any) -> fx.Node:
+        node, (of_torch, of_python) = super().create_node(*args, **kwargs), self._random_states
+        drew = not torch.equal(torch.get_rng_state(), of_torch) or random.getstate() != of_python
+        node.meta["plain"] = torch.is_grad_enabled() and not drew
+        return node
+
 
 def trace(model: nn.Module) -> list[fx.Node]:
     """The operations of a training pass in order, or none if they depend on the data."""
     try:
-        with torch.random.fork_rng(devices=[]):
-            return list(fx.Tracer().trace(copy.deepcopy(model).train()).nodes)
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            return list(_Tracer().trace(copy.deepcopy(model).train()).nodes)
     except Exception:  # tracing runs the user's code on stand-ins, which can fail in any way
         return []
 
@@ -38,7 +59,7 @@ def read_stack(model: nn.Module, nodes: list[fx.Node], trainable: list[str]) -> 
     stages: list[Stage] = []
     has_images, is_flat, relu, input_ndim = False, False, False, None
     for before, node in pairwise(chain):
-        if not node.args or node.args[0] is not before:
+        if not node.args or node.args[0] is not before or not node.meta["plain"]:
             return None
         name = str(node.target)
         module = model.get_submodule(name) if node.op == "call_module" else None

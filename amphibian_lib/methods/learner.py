@@ -5,22 +5,17 @@ from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import torch
-from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from amphibian_lib.errors import InputError, RunError
+from amphibian_lib.errors import RunError
 from amphibian_lib.gradients import Gradients
-from amphibian_lib.gradients.heads import exclude, foreign_outputs
+from amphibian_lib.gradients.heads import exclude
+from amphibian_lib.methods import checks
 from amphibian_lib.validation import Validated
 
 METHODS: dict[str, type["Learner"]] = {}
 
 Batches = Iterable[tuple[Tensor, Tensor]]
-
-
-class _Heads(Validated):
-    classes_per_task: PositiveInt | None = None
-    task: NonNegativeInt | None = None
 
 
 class Learner(nn.Module):
@@ -32,7 +27,7 @@ class Learner(nn.Module):
     Args:
         model: Any module that maps a batch to logits. Parameters frozen by now are left alone.
         classes_per_task: Task t owns outputs t·c to t·c + c − 1. `None` means one shared head.
-        head: The name of the output layer. By default, the last linear or convolutional layer.
+        head: The name of the output module. By default, the last linear or convolutional layer.
         tuned: `False` sends all gradients through autograd.
         settings: Fields of the method's `Settings`.
     """
@@ -58,7 +53,7 @@ class Learner(nn.Module):
     ) -> None:
         super().__init__()
         self.settings = self.Settings.parse(settings)
-        heads = _Heads.parse({"classes_per_task": classes_per_task}, "argument")
+        heads = checks.Heads.parse({"classes_per_task": classes_per_task}, "argument")
         self.model, self.classes_per_task = model, heads.classes_per_task
         self.gradients = Gradients(model, self.classes_per_task, head, tuned)
         self.generator = torch.Generator().manual_seed(int(torch.randint(2**62, ())))
@@ -68,20 +63,27 @@ class Learner(nn.Module):
         """The method's rule: update the flat `weights` in place from a batch; return the loss."""
         raise NotImplementedError
 
+    @torch.inference_mode(False)
     @torch.no_grad()
     def observe(self, x: Tensor, y: Tensor, task: int | None = None) -> Tensor:
         """Learn from one batch with global labels `y`, and return its loss."""
+        self.gradients.require_same_model()
+        x = checks.checked_inputs(x, self.model)
+        y = checks.checked_labels(y, x)
+        if self._outputs is None:
+            with _in_mode(self.model, training=False):
+                self._outputs = checks.checked_logits(self.model(x)).shape[1]
+        checks.require_labels_of_task(y, self._heads(task), self._outputs)
+
         weights = self.gradients.read(out=self.gradients.scratch("weights"))
-        x, y = x.to(weights.device), y.to(weights.device)
-        self._check_batch(x, y, task, weights.dtype)
-        with _in_mode(self.model, training=True):
-            loss = self.learn(weights, x, y.long())
-        if not (loss.isfinite() and weights.sum().isfinite()):
-            cause = "the weights overflowed" if loss.isfinite() else f"the loss is {float(loss)}"
-            raise RunError(
-                f"Training diverged: {cause}, although the inputs are finite. "
-                f"Try smaller rates, or clipping. The settings were {self.settings}."
-            )
+        with _in_mode(self.model, training=True), _buffers_kept_on_error(self.model):
+            loss = self.learn(weights, x, y)
+            if not (loss.isfinite() and weights.sum().isfinite()):
+                cause = "the weights overflowed" if loss.isfinite() else f"the loss is {loss}"
+                raise RunError(
+                    f"Training diverged: {cause}, although the inputs are finite. "
+                    f"Try smaller rates, or clipping. The settings were {self.settings}."
+                )
         self.gradients.write(weights)
         return loss
 
@@ -90,18 +92,17 @@ class Learner(nn.Module):
 
     def forward(self, x: Tensor, task: int | None = None) -> Tensor:
         """The model's logits, with those outside `task` set to the lowest finite value."""
-        logits = self.model(x)
-        if self.classes_per_task is None:
-            return logits
-        self._labels_of(task, logits.shape[1])
-        tasks = torch.as_tensor(task, device=logits.device)
-        return exclude(logits, foreign_outputs(logits.shape[1], tasks, self.classes_per_task))
+        logits = checks.checked_logits(self.model(x))
+        labels = self._heads(task).labels(logits.shape[1])
+        outputs = torch.arange(logits.shape[1], device=logits.device)
+        return exclude(logits, (outputs < labels.start) | (outputs >= labels.stop))
 
     @torch.no_grad()
     def predict(self, x: Tensor, task: int | None = None) -> Tensor:
         """The most likely global label of each sample, within `task`. Changes no state."""
         with _in_mode(self.model, training=False):
-            return self(x.to(next(self.model.parameters()).device), task).argmax(1).to(x.device)
+            labels = self(checks.checked_inputs(x, self.model), task).argmax(1)
+        return labels.to(torch.as_tensor(x).device)
 
     def active_scales(self) -> dict[str, float]:
         """The share of positive scales in each layer, for methods that learn scales."""
@@ -113,37 +114,20 @@ class Learner(nn.Module):
     def set_extra_state(self, state: Tensor) -> None:
         self.generator.set_state(state.cpu())
 
-    def _labels_of(self, task: int | None, outputs: int) -> range:
-        if self.classes_per_task is None:
-            return range(outputs)
-        task = _Heads.parse({"task": task}, "argument").task
-        size = self.classes_per_task
-        if task is None or task * size >= outputs:
-            raise InputError(
-                f"With {outputs} outputs and {size} classes per task, "
-                f"task must be 0 to {(outputs - 1) // size}, not {task}."
-            )
-        return range(outputs)[task * size : (task + 1) * size]
+    def _heads(self, task: int | None) -> checks.Heads:
+        given = {"classes_per_task": self.classes_per_task, "task": task}
+        return checks.Heads.parse(given, "argument")
 
-    def _check_batch(self, x: Tensor, y: Tensor, task: int | None, dtype: torch.dtype) -> None:
-        if y.shape != x.shape[:1] or not y.numel() or y.is_floating_point():
-            raise InputError(
-                "A batch needs at least one sample, and one integer label for each; "
-                f"x has shape {tuple(x.shape)}, and y has shape {tuple(y.shape)} and {y.dtype}."
-            )
-        if x.is_floating_point() and x.dtype != dtype:
-            raise InputError(f"The batch is {x.dtype}, but the model is {dtype}.")
-        if not x.isfinite().all():
-            raise InputError("The batch's inputs hold NaN or infinity.")
-        if self._outputs is None:
-            with _in_mode(self.model, training=False):
-                self._outputs = self.model(x).shape[1]
-        labels = self._labels_of(task, self._outputs)
-        if strays := sorted({label for label in y.tolist() if label not in labels}):
-            raise InputError(
-                f"Labels are global, and must be {labels[0]} to {labels[-1]} here "
-                f"(task {task}, classes_per_task={self.classes_per_task}); found {strays}."
-            )
+
+@contextmanager
+def _buffers_kept_on_error(model: nn.Module) -> Iterator[None]:
+    saved = [(buffer, buffer.clone()) for buffer in model.buffers()]
+    try:
+        yield
+    except Exception:
+        for buffer, value in saved:
+            buffer.copy_(value)
+        raise
 
 
 @contextmanager

@@ -23,9 +23,9 @@ def accuracy_table(record: Record) -> pd.DataFrame:
 def results_table(records: Sequence[Record]) -> pd.DataFrame:
     """ACC and BWT of each run, by method and seed."""
     require_comparable(records)
-    rows = [(label(r), r["seed"], r["acc"], r["bwt"]) for r in records]
-    table = pd.DataFrame(rows, columns=["method", "seed", "ACC (%)", "BWT (%)"])
-    return table.set_index(["method", "seed"])
+    return pd.DataFrame(
+        [(r["acc"], r["bwt"]) for r in records], _runs(records), ["ACC (%)", "BWT (%)"]
+    )
 
 
 def settings_table(record: Record) -> pd.DataFrame:
@@ -36,13 +36,12 @@ def settings_table(record: Record) -> pd.DataFrame:
 
 def time_table(records: Sequence[Record]) -> pd.DataFrame:
     """Processor minutes spent on training and on everything else."""
-    rows = {}
+    rows = []
     for record in records:
         seconds = record["provenance"]["time"]["cpu_seconds"]
         train, total = seconds["train"], sum(seconds.values())
-        rows[record["seed"]] = train / 60, (total - train) / 60, 100 * (1 - train / total)
-    columns = ["training (min)", "other (min)", "other (%)"]
-    return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("seed")
+        rows.append((train / 60, (total - train) / 60, 100 * (1 - train / total)))
+    return pd.DataFrame(rows, _runs(records), ["training (min)", "other (min)", "other (%)"])
 
 
 def beside_published(records: Sequence[Record]) -> pd.DataFrame:
@@ -105,6 +104,11 @@ def _changed_settings(record: Record) -> dict[str, object]:
     with suppress(InputError):  # a method from someone else's notebook shows all of its settings
         defaults |= resolve_settings(record["method"], record["benchmark"], {})[0].model_dump()
     return {k: v for k, v in record["settings"].items() if k not in defaults or defaults[k] != v}
+
+
+def _runs(records: Sequence[Record]) -> pd.MultiIndex:
+    runs = [(label(record), record["seed"]) for record in records]
+    return pd.MultiIndex.from_tuples(runs, names=["method", "seed"])
 
 
 def _spread(values: "pd.Series[float]", decimals: int) -> str:
