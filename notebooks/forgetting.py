@@ -6,6 +6,12 @@
 #     text_representation:
 #       extension: .py
 #       format_name: percent
+#       format_version: '1.3'
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
 
 # %% [markdown]
 # # Forgetting in five minutes
@@ -148,8 +154,8 @@ figures.plot_matrices([sgd, amphibian])
 plt.show()
 
 # %% [markdown]
-# Both methods learn each task as it comes: that is the diagonal. Below the diagonal, SGD's columns
-# fade and Amphibian's stay nearly as they were.
+# The diagonal shows each task just after it was learned, and there SGD does better. But its columns
+# fade, while Amphibian's stay nearly as they were.
 #
 # ## Is it the scales?
 #

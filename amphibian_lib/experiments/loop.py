@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 from tqdm import tqdm
 
@@ -25,12 +26,12 @@ def train(
     """Go on from `progress` to the end of the stream. A `label` turns the progress bar on."""
     counts = [stream.batch_count(task) for task in range(len(stream.tasks))]
     last_saved = time.monotonic()
-    with tqdm(
+    show = tqdm if label else partial(tqdm, disable=True)  # disable=False overrides TQDM_DISABLE
+    with show(
         desc=label,
         total=sum(counts),
         initial=sum(counts[: progress.task]) + progress.batch,
         unit="batch",
-        disable=label is None,
         mininterval=1,
         smoothing=0,
     ) as bar:

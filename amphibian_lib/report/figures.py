@@ -1,6 +1,7 @@
 """Records as seaborn figures, in one style."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -59,10 +60,9 @@ def plot_accuracy(records: Sequence[Record], task: int | None = None) -> Axes:
         table = accuracy_table(record)
         curve = table.mean(axis=1) if task is None else table[task]
         curves.append(curve.rename(measure).reset_index().assign(method=label(record)))
-    names = dict.fromkeys(map(label, records))
+    spare = cycle(SPARE_COLOURS)
     palette = {
-        name: COLOURS.get(name, SPARE_COLOURS[index % len(SPARE_COLOURS)])
-        for index, name in enumerate(names)
+        name: COLOURS.get(name) or next(spare) for name in dict.fromkeys(map(label, records))
     }
     axes = _plot_lines(pd.concat(curves, ignore_index=True), measure, "method", palette)
     axes.axhline(records[0]["chance"], color="grey", linestyle=":", label="chance")
