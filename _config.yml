@@ -2,7 +2,7 @@ title: The Amphibian book
 author: the book's contributors
 copyright: "2027"
 only_build_toc_files: true
-exclude_patterns: [_build, .venv, runs, data, "**.ipynb_checkpoints"]
+exclude_patterns: [_build, ".*", runs, data, "**.ipynb_checkpoints"]
 execute:
   execute_notebooks: force
   timeout: 300
