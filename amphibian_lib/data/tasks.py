@@ -1,6 +1,7 @@
 """Ways to turn one data set into a sequence of tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from random import Random
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +12,25 @@ from amphibian_lib.data.stream import Draw, Samples, Split, Task, Transform, gen
 VALIDATION_SHARE = 0.1
 
 
-def split_by_class(dataset: Dataset, seed: int, classes_per_task: int) -> list[Task]:
+def shuffled_classes(count: int, seed: int) -> list[int]:
+    return generator(seed, Draw.TASKS).permutation(count).tolist()
+
+
+def authors_classes(count: int, seed: int) -> list[int]:
+    """The order that the authors' code draws for this seed, with Python's own generator."""
+    order = list(range(count))
+    Random(seed).shuffle(order)
+    return order
+
+
+def split_by_class(
+    dataset: Dataset,
+    seed: int,
+    classes_per_task: int,
+    order: Callable[[int, int], list[int]] = shuffled_classes,
+) -> list[Task]:
     """Disjoint groups of classes, in an order drawn from the seed."""
-    order = generator(seed, Draw.TASKS).permutation(len(dataset.classes))
-    groups = order.reshape(-1, classes_per_task).tolist()
+    groups = np.reshape(order(len(dataset.classes), seed), (-1, classes_per_task)).tolist()
     return [make_task(dataset, seed, index, classes) for index, classes in enumerate(groups)]
 
 

@@ -1,7 +1,7 @@
 """The benchmarks: each one's data, tasks, network, and the settings that methods use on it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from amphibian_lib.data.augment import crop_flip_brighten
 from amphibian_lib.data.images import Dataset
 from amphibian_lib.data.rotation import split_by_angle
 from amphibian_lib.data.stream import Augmentation, Stream, Task
-from amphibian_lib.data.tasks import split_by_class
+from amphibian_lib.data.tasks import authors_classes, split_by_class
 from amphibian_lib.validation import Validated
 
 
@@ -72,3 +72,8 @@ BENCHMARKS = {
         settings={"amphibian": {"scale_init": 0.5, "scale_lr": 1.0, "glances": 5}},  # Table A.3
     ),
 }
+BENCHMARKS["split-cifar100-authors-order"] = replace(
+    BENCHMARKS["split-cifar100"],
+    summary="the same, with the class order that the authors' code draws for each seed",
+    make_tasks=lambda dataset, seed: split_by_class(dataset, seed, 5, authors_classes),
+)
