@@ -38,8 +38,8 @@ class Parameters(Validated):
         With no `out`, a run on `digits` is thrown away, so that it is live every time. Longer runs
         go to `runs`, so that they can resume.
         """
-        arguments = self.model_dump(exclude={"profile"}) | {"benchmark": self.chosen_benchmark}
-        arguments |= changes
+        arguments = self.model_dump(exclude={"profile"})
+        arguments.update({"benchmark": self.chosen_benchmark, **changes})
         with tempfile.TemporaryDirectory() as temporary:
             default = temporary if arguments["benchmark"] == PROFILES["reduced"] else "runs"
             arguments["out"] = arguments["out"] or default

@@ -73,7 +73,7 @@ tables.settings_table(records[0])
 # twice the published deviation if that is more. The ± is the standard deviation over seeds.
 
 # %%
-tables.beside_published(records)
+tables.beside_published(records).T
 
 # %%
 tables.results_table(records).round(2)
@@ -156,7 +156,7 @@ assert live["acc"] > 2.5 * live["chance"]
 
 # %%
 if tables.follows_paper(live):
-    display(tables.beside_published([live]))
+    display(tables.beside_published([live]).T)
 
 # %% [markdown]
 # For the full protocol, run either of these. The first also gives you this page, with your run

@@ -80,9 +80,8 @@ class InnerLoop:
         fast, losses, parts = weights, [], cut(len(objective.y), self.steps)
         for part in parts:
             (inner,) = torch.autograd.grad(objective.loss(fast, part), fast, create_graph=True)
-            fast = fast - weight_rates * (
-                inner.clamp(-self.clip, self.clip) if self.clip else inner
-            )
+            inner = inner.clamp(-self.clip, self.clip) if self.clip else inner
+            fast = fast - weight_rates * inner
             if self.score_every_step or part is parts[-1]:
                 losses.append(objective.loss(fast))
         loss = torch.stack(losses).mean()
