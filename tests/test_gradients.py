@@ -91,6 +91,12 @@ def test_cifar_network_in_single_precision():
     assert assert_matches_backward(cifar_network(), x, y, slice(2, 4), rtol=1e-3, atol=1e-3)
 
 
+def test_large_patches_are_left_to_torch():
+    model = nn.Sequential(nn.Conv2d(3, 1, 9), nn.Flatten(), nn.Linear(56 * 56, 3)).double()
+    x, y = torch.randn(3, 3, 64, 64).double(), torch.randint(3, (3,))
+    assert not assert_matches_backward(model, x, y)
+
+
 class Handwritten(nn.Module):
     def __init__(self, between):
         super().__init__()

@@ -91,7 +91,6 @@ class Gradients:
     def on(self, x: Tensor, y: Tensor) -> Objective:
         """The loss on a batch. Labels are global, so its samples may come from different tasks."""
         problem = self.model, self.layout, x, y, self.classes_per_task
-        fits = self.stack and self.stack.input_ndim in (None, x.ndim) and x.is_floating_point()
-        if self.stack and fits and self.is_tuned:
+        if self.stack and self.is_tuned and self.stack.suits(x):
             return TunedObjective(*problem, self.stack, self.workspace)
         return Objective(*problem)

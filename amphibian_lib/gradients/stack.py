@@ -63,11 +63,22 @@ class Stack:
     """A model that `Pass` can compute, and the passes for the shapes of batch last seen."""
 
     KEPT_PASSES = 4  # a batch and its part, and the same for a task's short last batch
+    MOST_VALUES = 2**19  # in a sample's patches for one layer; past this, torch's kernels win
 
     def __init__(self, stages: list[Stage], input_ndim: int | None) -> None:
         self.stages = stages
         self.input_ndim = input_ndim  # None if the model flattens its input first
         self._passes: dict[tuple[object, ...], Pass] = {}
+        self._widest: dict[tuple[int, ...], int] = {}
+
+    def suits(self, x: Tensor) -> bool:
+        """Whether a `Pass` can take this batch, and is worth using for it."""
+        if self.input_ndim not in (None, x.ndim) or not x.is_floating_point():
+            return False
+        if x.shape[1:] not in self._widest:
+            layers = Pass(self.stages, x[:1]).layers
+            self._widest[x.shape[1:]] = max(layer.rows.numel() for layer in layers)
+        return self._widest[x.shape[1:]] <= self.MOST_VALUES
 
     def pass_for(self, x: Tensor) -> Pass:
         key = x.shape, x.dtype, x.device
