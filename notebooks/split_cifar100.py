@@ -25,6 +25,7 @@
 
 # %%
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from IPython.display import display
 
@@ -79,12 +80,42 @@ tables.beside_published(records).T
 tables.results_table(records).round(2)
 
 # %% [markdown]
-# RESULT_TEXT
+# The forgetting is as small as the paper says. (We divide BWT by $T - 1$, as its Eq. 10 does. The
+# authors' code divides by $T$, which would shrink ours by 5%.) The accuracy is not reproduced: all
+# three seeds fall short, by about three points on average.
+
+# %%
+results = tables.results_table(records)
+assert results["ACC (%)"].max() < 63
+assert round(65.0 - results["ACC (%)"].mean()) == 3
+
+# %% [markdown]
+# ## Why the gap?
 #
-# Two things keep the comparison from being exact. Our seeds give other class orders than the
-# authors' do, and some groups of five classes are much easier than others. And we divide BWT by
-# $T - 1$, as the paper's Eq. 10 does, where the authors' code divides by $T$; that makes ours 5%
-# larger in size for the same run.
+# We do not know yet. This is how the candidates stand.
+#
+# - **The update rule is not the cause.** In float64, our weights and scales match recorded outputs
+#   of the authors' code to rounding, batch after batch. That is one of the project's tests.
+# - **The network, initialisation, split sizes and augmentation** follow their code. We compared
+#   these by reading it.
+# - **The class order differs.** The same seed gives another order here than in their code, and so
+#   other groups of five classes. The first tasks may matter most, since the first layer is fixed
+#   during them, as we see below. Ours start with tasks that the method finds hard:
+
+# %%
+as_learned = pd.DataFrame({r["seed"]: np.diag(tables.accuracy_table(r)) for r in records})
+pd.DataFrame(
+    {"tasks 1 and 2": as_learned[:2].mean(), "tasks 3 to 20": as_learned[2:].mean()}
+).rename_axis(index="seed", columns="accuracy when learned (%)").round(1)
+
+# %% [markdown]
+# That table cannot separate hard classes from an untrained network. The direct test is the
+# benchmark `split-cifar100-authors-order`, which draws the class order as their code does. It has
+# not been run in full:
+#
+# ```bash
+# amphibian run amphibian split-cifar100-authors-order --seed 0
+# ```
 #
 # ## What happens along the way
 #
@@ -115,8 +146,8 @@ plt.show()
 
 # %% [markdown]
 # The first convolution stands out. In every seed, all 27 of its scales are off by the end of the
-# first task, and are off at the end of every later one. The other 19 tasks are learned on top of
-# first-layer filters that were fixed during the first.
+# first task, and are off at the end of every later one. So the other 19 tasks have to make do with
+# the filters that the first task left.
 
 # %%
 first_layer = [task["conv1"] for r in records for task in r["probes"]["active_scales"]]

@@ -1,6 +1,8 @@
 """The stored records against today's code, and the tables drawn from them."""
 
 import copy
+import json
+from statistics import median
 
 import matplotlib.pyplot as plt
 import pytest
@@ -55,6 +57,12 @@ def test_the_readme_quotes_the_records(records):
     assert [record["seed"] for record in records] == [0, 1, 2]
     for _, row in tables.beside_published(records).iterrows():
         assert f"| {row['ACC (%)']} | {row['BWT (%)']} |" in readme
+
+
+def test_the_readme_quotes_the_measured_speed():
+    glance = json.loads((RESULTS.parent / "benchmarks/measured/glance.json").read_text())
+    peer, tuned = (median(glance["milliseconds"]["CIFAR"][key]) for key in ("peer", "tuned"))
+    assert f"{peer / tuned:.1f} times as fast" in (RESULTS.parent / "README.md").read_text("utf-8")
 
 
 def test_the_verdict_and_spread_follow_the_records(records):

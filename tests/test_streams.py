@@ -38,6 +38,11 @@ def test_split_cifar100_has_the_papers_shape(cifar_sized):
     assert sorted(np.concatenate(used)) == list(range(50_000))
 
 
+def test_the_authors_order_is_pythons_shuffle(cifar_sized):
+    stream = BENCHMARKS["split-cifar100-authors-order"].stream(cifar_sized, 0)
+    assert stream.tasks[0].classes == ["23", "8", "11", "7", "48"]
+
+
 def test_the_batches_are_one_shuffled_pass(cifar_sized):
     stream = CIFAR.stream(cifar_sized, 0, StreamSettings(augment=False, batch_size=16))
     batches = [stream.batch(3, index) for index in range(stream.batch_count(3))]

@@ -40,7 +40,10 @@ def plot_matrices(records: Sequence[Record]) -> None:
     require_comparable(records)
     figure, row = plt.subplots(1, len(records), sharey=True, squeeze=False)
     for axes, record in zip(row[0], records, strict=True):
-        sns.heatmap(accuracy_table(record), vmin=0, vmax=100, cmap="viridis", cbar=False, ax=axes)
+        every = -(-record["tasks"] // 10)
+        ticks = {"xticklabels": every, "yticklabels": every}
+        table = accuracy_table(record)
+        sns.heatmap(table, vmin=0, vmax=100, cmap="viridis", cbar=False, ax=axes, **ticks)
         axes.set_title(f"{label(record)}, seed {record['seed']}", wrap=True)
         axes.tick_params(labelrotation=0)
         axes.grid(False)

@@ -19,4 +19,7 @@ class Published(NamedTuple):
 
 
 #: Saha and Roy, Table 1, by (benchmark, method).
-TABLE_1 = {("split-cifar100", "amphibian"): Published(65.0, 0.96, -1.30, 0.25)}
+TABLE_1 = {
+    (benchmark, "amphibian"): Published(65.0, 0.96, -1.30, 0.25)
+    for benchmark in ("split-cifar100", "split-cifar100-authors-order")
+}
