@@ -158,9 +158,9 @@ def test_an_unusable_folder_fails_before_training(tmp_path, monkeypatch):
         run(**QUICK, out=tmp_path / "file")
 
 
-def test_resuming_with_other_threads_is_noted(tmp_path, monkeypatch):
+def test_resuming_on_other_hardware_is_noted(tmp_path, monkeypatch):
     interrupt(3, **QUICK, out=tmp_path)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 7)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": "another"})
     assert "resumed with other" in run(**QUICK, out=tmp_path)["notes"][-1]
 
 

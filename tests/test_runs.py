@@ -47,6 +47,13 @@ def test_method_and_benchmark_select_the_published_settings():
     assert (method.inner_steps, stream.batch_size, stream.evaluate_on) == (5, 10, "test")
 
 
+def test_digits_takes_one_thread_and_gives_the_others_back(tmp_path, request):
+    request.addfinalizer(lambda: torch.set_num_threads(1))
+    torch.set_num_threads(2)
+    assert run("sgd", "digits", tasks=1, out=tmp_path)["provenance"]["hardware"]["threads"] == 1
+    assert torch.get_num_threads() == 2
+
+
 def test_fewer_tasks_give_the_start_of_the_longer_run(tmp_path):
     short, long = (run("sgd", "digits", tasks=count, out=tmp_path) for count in (1, 2))
     assert short["accuracy"][0][0] == long["accuracy"][0][0]

@@ -38,6 +38,8 @@ class Benchmark:
     make_tasks: Callable[[Dataset, int], list[Task]]
     network: Callable[[], nn.Module]
     augmentation: Augmentation | None = None
+    #: A limit on torch's threads. On a tiny network they mostly wait for each other.
+    threads: int | None = None
     #: The digest of the data as published.
     digest: str | None = None
     #: Method name → settings that replace that method's defaults.
@@ -57,6 +59,7 @@ BENCHMARKS = {
         load=lambda _: sources.digits(),
         make_tasks=lambda dataset, seed: split_by_angle(dataset, seed, 10, train_per_class=50),
         network=networks.digits_network,
+        threads=1,
         digest="3bf022de6f4296d4",
         settings={"amphibian": {"glances": 1}, "sgd": {"lr": 0.3}},
     ),

@@ -1,6 +1,8 @@
 """One method on one benchmark: reuse its record, resume it, or start it."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -60,7 +62,7 @@ def run(
         stream = _open_stream(request, dataset)
 
     gpus = range(torch.cuda.device_count()) if request.device.type == "cuda" else []
-    with torch.random.fork_rng(devices=gpus):
+    with torch.random.fork_rng(devices=gpus), _threads(BENCHMARKS[request.benchmark].threads):
         learner = _new_learner(request)
         record = _describe(request, dataset, stream, learner)
         path = given.out.expanduser() / f"{run_name(record)}.json"
@@ -81,6 +83,16 @@ def run(
     for note in record["notes"]:
         log.warning(note)
     return record
+
+
+@contextmanager
+def _threads(limit: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(limit or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _open_stream(request: Request, dataset: Dataset) -> Stream:
