@@ -182,9 +182,9 @@ plt.show()
 
 # %% [markdown]
 # The first convolution is switched off almost at once, and the other hidden layers close
-# gradually. The head stays open, and it is safe, since each task has its own part of it. So
-# Amphibian forgets little largely because it learns to stop changing what the tasks share. That
-# has a price: a first layer that is off cannot improve, whatever later tasks would like from it.
+# gradually. The head stays open, and it is safe, since each task has its own part of it. So the
+# learned scales protect old tasks by holding back changes to what the tasks share. That has a
+# price: a first layer that is off cannot improve, whatever later tasks would like from it.
 #
 # The exact figures vary with the seed and the processor. This cell fails if the story does.
 

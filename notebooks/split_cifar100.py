@@ -100,7 +100,7 @@ assert round(65.0 - results["ACC (%)"].mean()) == 3
 #   these by reading it.
 # - **The class order differs.** The same seed gives another order here than in their code, and so
 #   other groups of five classes. The first tasks may matter most, since the first layer is fixed
-#   during them, as we see below. Ours start with tasks that the method finds hard:
+#   during them, as we see below. In our runs the first two score well below the rest:
 
 # %%
 as_learned = pd.DataFrame({r["seed"]: np.diag(tables.accuracy_table(r)) for r in records})
@@ -177,7 +177,7 @@ pd.DataFrame(
 # %% [markdown]
 # ## Run it yourself
 #
-# The cell below is the call that made those records. In the reduced profile it runs on `digits`,
+# The cell below runs the loop that made those records. In the reduced profile it runs on `digits`,
 # a much smaller problem, so its result cannot be compared with the paper's.
 
 # %% tags=["nbval-ignore-output"]
@@ -199,5 +199,5 @@ if tables.follows_paper(live):
 # amphibian run amphibian split-cifar100 --seed 0
 # ```
 #
-# Training amplifies rounding differences, so another processor, thread count or commit gives
+# Training amplifies rounding differences, so another processor, thread count or commit can give
 # another accuracy matrix for the same seed.
