@@ -4,21 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from amphibian_lib.errors import InputError, RunError
-    from amphibian_lib.experiments.runs import run
-    from amphibian_lib.methods import SGD, Amphibian, Learner
-
-__all__ = ["SGD", "Amphibian", "InputError", "Learner", "RunError", "run"]
+    from amphibian_lib.contract import check_method as check_method
+    from amphibian_lib.errors import InputError as InputError
+    from amphibian_lib.errors import RunError as RunError
+    from amphibian_lib.experiments.runs import run as run
+    from amphibian_lib.methods import *  # noqa: F403
 
 # Imported on first use, so that `amphibian --help` does not wait for torch.
-_HOMES = {
-    "SGD": "methods",
-    "Amphibian": "methods",
-    "Learner": "methods",
-    "InputError": "errors",
-    "RunError": "errors",
-    "run": "experiments.runs",
+_MODULES = {
+    "contract": "check_method",
+    "errors": "InputError RunError",
+    "experiments.runs": "run",
+    "methods": "AGEM CLSER DERPP ER EWC GEM GPM MAML MER NCL SGD SGP SI "
+    "Amphibian Joint LaMAML LaMAMLNoRehearsal Learner MetaSGD",
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+__all__ = [*_HOMES]
 
 
 def __getattr__(name: str) -> Any:

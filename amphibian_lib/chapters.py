@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import PositiveInt
 
 from amphibian_lib.experiments.records import Record
-from amphibian_lib.experiments.request import Seed
+from amphibian_lib.experiments.request import ProbeNames, Seed
 from amphibian_lib.experiments.runs import run
 from amphibian_lib.validation import Validated, require_known
 
@@ -26,6 +26,7 @@ class Parameters(Validated):
     data: Path | None = None
     out: Path | None = None
     device: str = "auto"
+    probes: ProbeNames = None
 
     @property
     def chosen_benchmark(self) -> str:

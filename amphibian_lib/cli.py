@@ -43,6 +43,13 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--data", metavar="DIR", help="default: AMPHIBIAN_DATA, else the user's cache")
     run.add_argument("--out", default="runs", metavar="DIR", help="default: runs")
     run.add_argument("--device", default="auto", metavar="D", help="auto, cpu, cuda or cuda:N")
+    run.add_argument(
+        "--probe",
+        dest="probes",
+        action="append",
+        metavar="NAME",
+        help="also measure curves, landscapes, transfer or all; may be repeated",
+    )
     listing = commands.add_parser("list", help="show the methods, their settings, the benchmarks")
     listing.set_defaults(command=_list)
     return parser
@@ -62,7 +69,8 @@ def _run(given: argparse.Namespace) -> None:
     from amphibian_lib.experiments.records import headline
     from amphibian_lib.experiments.runs import run
 
-    options = {name: getattr(given, name) for name in ("seed", "tasks", "data", "out", "device")}
+    names = "seed", "tasks", "data", "out", "device", "probes"
+    options = {name: getattr(given, name) for name in names}
     print(headline(run(given.method, given.benchmark, settings=dict(given.set), **options)))
 
 

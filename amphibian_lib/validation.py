@@ -4,11 +4,13 @@ import difflib
 import json
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Annotated, Any, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from amphibian_lib.errors import InputError
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 def require_known(kind: str, names: Iterable[object], known: Collection[str]) -> None:
@@ -42,6 +44,8 @@ class Validated(BaseModel):
         except ValidationError as error:
             faults = [
                 f"Invalid {kind} {fault['loc'][0]}={fault['input']!r}: {fault['msg']}."
+                if fault["loc"]
+                else f"Invalid {kind}s: {fault['ctx']['error']}."
                 for fault in error.errors()
             ]
             raise InputError(" ".join(faults)) from None

@@ -97,7 +97,8 @@ def test_second_order_matches_finite_differences_and_first_order_does_not():
         loop.first_order(objective, weights + h * u, rates + h * v).loss for h in (1e-7, -1e-7)
     )
     slope = float(ahead - behind) / 2e-7
-    exact, first = (f(objective, weights, rates) for f in (loop.second_order, loop.first_order))
+    exact = copy.deepcopy(loop.second_order(objective, weights, rates))
+    first = loop.first_order(objective, weights, rates)
     assert float(exact.gradient @ u - exact.alignment @ v) == pytest.approx(slope, rel=1e-5)
     assert float(first.gradient @ u - first.alignment @ v) != pytest.approx(slope, rel=1e-2)
 

@@ -20,4 +20,4 @@ def crop_flip_brighten(x: Tensor, random: np.random.Generator) -> Tensor:
         for image, (top, left) in zip(F.pad(x, [PADDING] * 4), corners, strict=True)
     )
     x = torch.stack([c.flip(-1) if flip else c for c, flip in zip(crops, flips, strict=True)])
-    return x.mul_(torch.from_numpy(factors).to(x.dtype)).clamp_(max=1)
+    return x.mul_(torch.from_numpy(factors).to(x)).clamp_(max=1)

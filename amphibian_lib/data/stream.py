@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -24,6 +25,7 @@ class Draw(IntEnum):
     SAMPLES = 2
     AUGMENTATION = 3
     HOLD_OUT = 4
+    MIXING = 5
 
 
 def generator(seed: int, draw: Draw, task: int = 0, batch: int = 0) -> np.random.Generator:
@@ -71,8 +73,31 @@ class Stream:
 
     def batch(self, task: int, index: int) -> tuple[Tensor, Tensor]:
         """A training batch, augmented once."""
+        x, y = self.plain_batch(task, index)
+        return self.augmented(x, task, index), y
+
+    def plain_batch(self, task: int, index: int) -> tuple[Tensor, Tensor]:
+        """A training batch, before augmentation."""
         start = index * self.batch_size
-        x, y = self.tasks[task].splits["train"][start : start + self.batch_size]
-        if self.augmentation:
-            x = self.augmentation(x, generator(self.seed, Draw.AUGMENTATION, task, index))
+        return self.tasks[task].splits["train"][start : start + self.batch_size]
+
+    def augmented(self, x: Tensor, task: int, index: int) -> Tensor:
+        if self.augmentation is None:
+            return x
+        return self.augmentation(x, generator(self.seed, Draw.AUGMENTATION, task, index))
+
+
+class MixedStream(Stream):
+    """All tasks' training samples, shuffled together and dealt into periods of a task's size."""
+
+    @cached_property
+    def _periods(self) -> list[NDArray[np.int64]]:
+        sizes = [len(task.splits["train"]) for task in self.tasks]
+        pool = [(task, row) for task, size in enumerate(sizes) for row in range(size)]
+        return np.split(generator(self.seed, Draw.MIXING).permutation(pool), np.cumsum(sizes)[:-1])
+
+    def plain_batch(self, task: int, index: int) -> tuple[Tensor, Tensor]:
+        chosen = self._periods[task][index * self.batch_size :][: self.batch_size]
+        samples = (self.tasks[owner].splits["train"][row : row + 1] for owner, row in chosen)
+        x, y = map(torch.cat, zip(*samples, strict=True))
         return x, y

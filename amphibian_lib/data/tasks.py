@@ -12,22 +12,23 @@ from amphibian_lib.data.stream import Draw, Samples, Split, Task, Transform, gen
 VALIDATION_SHARE = 0.1
 
 
-def shuffled_classes(count: int, seed: int) -> list[int]:
-    return generator(seed, Draw.TASKS).permutation(count).tolist()
-
-
 def authors_classes(count: int, seed: int) -> list[int]:
-    """The order that the authors' code draws for this seed, with Python's own generator."""
+    """The order that the code of Amphibian and of La-MAML draws, with Python's own generator."""
     order = list(range(count))
     Random(seed).shuffle(order)
     return order
+
+
+def other_classes(count: int, seed: int) -> list[int]:
+    """An order that is as random as the authors', and independent of it."""
+    return generator(seed, Draw.TASKS).permutation(count).tolist()
 
 
 def split_by_class(
     dataset: Dataset,
     seed: int,
     classes_per_task: int,
-    order: Callable[[int, int], list[int]] = shuffled_classes,
+    order: Callable[[int, int], list[int]] = authors_classes,
 ) -> list[Task]:
     """Disjoint groups of classes, in an order drawn from the seed."""
     groups = np.reshape(order(len(dataset.classes), seed), (-1, classes_per_task)).tolist()

@@ -13,8 +13,10 @@ from amphibian_lib.data import sources
 from amphibian_lib.data.augment import crop_flip_brighten
 from amphibian_lib.data.images import Dataset
 from amphibian_lib.data.rotation import split_by_angle
+from amphibian_lib.data.standardise import standardised
 from amphibian_lib.data.stream import Augmentation, Stream, Task
-from amphibian_lib.data.tasks import authors_classes, split_by_class
+from amphibian_lib.data.tasks import other_classes, split_by_class
+from amphibian_lib.experiments import paper_settings
 from amphibian_lib.validation import Validated
 
 
@@ -25,6 +27,8 @@ class StreamSettings(Validated):
     """Samples in each batch of the stream."""
     augment: bool = True
     """Augment training images, if the benchmark does. As printed: `False`."""
+    standardise: bool = False
+    """Give each channel zero mean and unit deviation, as the La-MAML code does."""
     evaluate_on: Literal["test", "validation"] = "test"
     """The split that is scored. Choose settings on `"validation"`."""
 
@@ -48,7 +52,8 @@ class Benchmark:
     def stream(self, dataset: Dataset, seed: int, settings: StreamSettings | None = None) -> Stream:
         settings = settings or StreamSettings()
         augmentation = self.augmentation if settings.augment else None
-        return Stream(self.make_tasks(dataset, seed), seed, settings.batch_size, augmentation)
+        stream = Stream(self.make_tasks(dataset, seed), seed, settings.batch_size, augmentation)
+        return standardised(stream, dataset.train) if settings.standardise else stream
 
 
 BENCHMARKS = {
@@ -72,11 +77,11 @@ BENCHMARKS = {
         network=networks.cifar_network,
         augmentation=crop_flip_brighten,
         digest="88ec460dbd4a2dae",
-        settings={"amphibian": {"scale_init": 0.5, "scale_lr": 1.0, "glances": 5}},  # Table A.3
+        settings=paper_settings.SPLIT_CIFAR100,
     ),
 }
-BENCHMARKS["split-cifar100-authors-order"] = replace(
+BENCHMARKS["split-cifar100-other-order"] = replace(
     BENCHMARKS["split-cifar100"],
-    summary="the same, with the class order that the authors' code draws for each seed",
-    make_tasks=lambda dataset, seed: split_by_class(dataset, seed, 5, authors_classes),
+    summary="the same, with class orders that the authors' code does not draw",
+    make_tasks=lambda dataset, seed: split_by_class(dataset, seed, 5, other_classes),
 )

@@ -2,7 +2,6 @@
 
 import io
 import zipfile
-from dataclasses import asdict
 from pathlib import Path
 
 import torch
@@ -20,14 +19,14 @@ def save_checkpoint(path: Path, learner: Learner, progress: Progress, device: to
         "format": FORMAT,
         "run": path.stem,
         "learner": learner.state_dict(),
-        "progress": asdict(progress),
+        "progress": vars(progress),
         # Dropout draws from the global generators.
         "cpu_random": torch.get_rng_state(),
         "cuda_random": torch.cuda.get_rng_state(device) if device.type == "cuda" else None,
     }
     content = io.BytesIO()
     torch.save(state, content)
-    write_whole(path, content.getvalue())
+    write_whole(path, content.getbuffer())
 
 
 def load_checkpoint(path: Path, learner: Learner, device: torch.device) -> Progress:

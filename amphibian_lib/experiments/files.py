@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from amphibian_lib.errors import RunError
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes | memoryview) -> None:
     """Replace `path` in one step, so that a kill or a full disk leaves the old file intact."""
     partial = path.with_name(f".{path.name}.partial")
     try:

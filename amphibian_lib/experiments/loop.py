@@ -1,7 +1,7 @@
 """The one training loop."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 from tqdm import tqdm
@@ -10,6 +10,7 @@ from amphibian_lib.data.stream import Split, Stream
 from amphibian_lib.errors import RunError
 from amphibian_lib.experiments.progress import Progress
 from amphibian_lib.methods import Learner
+from amphibian_lib.probes import Probe
 from amphibian_lib.probes.accuracy import accuracy
 
 CHECKPOINT_SECONDS = 30.0
@@ -20,6 +21,7 @@ def train(
     stream: Stream,
     progress: Progress,
     split: Split,
+    probes: Collection[Probe],
     save: Callable[[], None],
     label: str | None,
 ) -> None:
@@ -37,10 +39,16 @@ def train(
     ) as bar:
         while progress.task < len(counts):
             if progress.batch < counts[progress.task]:
+                with progress.timing("probes"):
+                    for probe in probes:
+                        probe.before_batch(progress.task, progress.batch)
                 _learn_batch(learner, stream, progress)
                 bar.update()
             else:
                 _finish_task(learner, stream, progress, split)
+                with progress.timing("probes"):
+                    for probe in probes:
+                        probe.after_task(progress.task - 1)
                 seen = progress.accuracy[-1]
                 bar.set_postfix_str(
                     f"ACC {sum(seen) / len(seen):.1f} after task {len(seen)}", False
@@ -53,10 +61,11 @@ def train(
 
 def _learn_batch(learner: Learner, stream: Stream, progress: Progress) -> None:
     with progress.timing("batches"):
-        x, y = stream.batch(progress.task, progress.batch)
+        original, y = stream.plain_batch(progress.task, progress.batch)
+        x = stream.augmented(original, progress.task, progress.batch)
     try:
         with progress.timing("train"):
-            learner.observe(x, y, progress.task)
+            learner.observe(x, y, progress.task, original)
     except RunError as error:
         where = f"task {progress.task + 1}, batch {progress.batch + 1}"
         raise RunError(f"Stopped at {where}. {error}") from error
@@ -70,5 +79,4 @@ def _finish_task(learner: Learner, stream: Stream, progress: Progress, split: Sp
     with progress.timing("evaluate"):
         row = [accuracy(learner, task.splits[split], index) for index, task in enumerate(seen)]
     progress.accuracy.append(row)
-    progress.active_scales.append(learner.active_scales())
     progress.batch = 0

@@ -2,13 +2,15 @@
 
 from amphibian_lib.experiments.progress import Progress
 from amphibian_lib.experiments.records import Record
+from amphibian_lib.methods import Learner
 from amphibian_lib.metrics import average_accuracy, backward_transfer
+from amphibian_lib.probes.footprint import footprint
 
 #: A run is near chance if it has covered less than this share of the way from chance to 100%.
 NEAR_CHANCE = 1 / 8
 
 
-def summarise(progress: Progress, chance: float) -> Record:
+def summarise(progress: Progress, learner: Learner, chance: float) -> Record:
     matrix = [[*row, *[None] * (progress.task - len(row))] for row in progress.accuracy]
     acc = average_accuracy(matrix)
     notes = []
@@ -16,7 +18,7 @@ def summarise(progress: Progress, chance: float) -> Record:
         notes.append(
             f"The run ended at or near chance: ACC is {acc:.1f}%, and chance {chance:.1f}%."
         )
-        if layers := progress.active_scales[-1]:
+        if layers := learner.active_scales():
             shares = ", ".join(f"{layer} {share:.0%}" for layer, share in layers.items())
             notes.append(f"Scales still active in each layer: {shares}.")
     if len(progress.environments) > 1:
@@ -26,10 +28,10 @@ def summarise(progress: Progress, chance: float) -> Record:
         )
     return {
         "acc": acc,
-        "bwt": backward_transfer(matrix),
+        "bwt": None if learner.mixes_tasks else backward_transfer(matrix),
         "chance": chance,
         "notes": notes,
         "accuracy_axes": ["after learning task", "measured on task"],
         "accuracy": matrix,
-        "probes": {"active_scales": progress.active_scales},
+        "memory": footprint(learner),
     }

@@ -9,13 +9,14 @@ from typing import Any
 
 @dataclass
 class Progress:
-    """Plain values only, so that a checkpoint holding them loads without unpickling objects."""
+    """Plain values and tensors only, so that a checkpoint loads without unpickling objects."""
 
     #: The next batch of the task in hand.
     batch: int = 0
     #: One row for each finished task.
     accuracy: list[list[float]] = field(default_factory=list)
-    active_scales: list[dict[str, float]] = field(default_factory=list)
+    #: What each probe has found so far.
+    probes: dict[str, list[Any]] = field(default_factory=dict)
     #: Phase → time, summed over every start of the run.
     seconds: dict[str, float] = field(default_factory=dict)
     cpu_seconds: dict[str, float] = field(default_factory=dict)

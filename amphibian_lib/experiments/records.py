@@ -15,7 +15,7 @@ Record = dict[str, Any]
 
 #: Runs that agree on these are the same run.
 IDENTITY = ("method", "benchmark", "seed", "tasks", "settings", "data", "network", "fingerprint")
-REQUIRED = (*IDENTITY, "accuracy", "acc", "bwt", "notes", "provenance")
+REQUIRED = (*IDENTITY, "accuracy", "acc", "bwt", "notes", "probes", "provenance")
 
 
 def run_name(record: Record) -> str:
@@ -54,7 +54,6 @@ def read_records(folder: Path) -> list[Record]:
 
 def headline(record: Record) -> str:
     """The result in one line, with its scale."""
-    return (
-        "{method} on {benchmark}, seed {seed}, {tasks} tasks, {settings[evaluate_on]} split: "
-        "ACC {acc:.2f}%, BWT {bwt:+.2f}"
-    ).format_map(record)
+    scale = "{method} on {benchmark}, seed {seed}, {tasks} tasks, {settings[evaluate_on]} split"
+    result = "ACC {acc:.2f}%" + ("" if record["bwt"] is None else ", BWT {bwt:+.2f}")
+    return f"{scale}: {result}".format_map(record)

@@ -7,12 +7,14 @@ from typing import Annotated, Any, Self
 import torch
 from pydantic import Field, PositiveInt
 
+from amphibian_lib import probes
 from amphibian_lib.errors import InputError
 from amphibian_lib.experiments.benchmarks import BENCHMARKS, StreamSettings
 from amphibian_lib.methods import METHODS, Learner
 from amphibian_lib.validation import Validated, require_known
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+ProbeNames = list[str] | str | None
 
 
 class Arguments(Validated):
@@ -27,6 +29,7 @@ class Arguments(Validated):
     out: Path
     device: str
     progress: bool
+    probes: ProbeNames
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Request:
     method_settings: Learner.Settings
     stream_settings: StreamSettings
     device: torch.device
+    probes: list[str]
 
     @classmethod
     def resolve(cls, given: Arguments) -> Self:
@@ -58,6 +62,7 @@ class Request:
             method_settings,
             stream_settings,
             resolve_device(given.device),
+            resolve_probes(given.probes),
         )
 
     @property
@@ -78,6 +83,14 @@ def resolve_settings(
         of_method.parse({k: v for k, v in values.items() if k in of_method.model_fields}),
         of_stream.parse({k: v for k, v in values.items() if k in of_stream.model_fields}),
     )
+
+
+def resolve_probes(given: ProbeNames) -> list[str]:
+    """Names of optional probes, from a list or from text with commas. `all` stands for them all."""
+    words = ",".join([given] if isinstance(given, str) else given or [])
+    names = words.replace(",", " ").split()
+    require_known("probe", names, [*probes.OPTIONAL, "all"])
+    return [name for name in probes.OPTIONAL if name in names or "all" in names]
 
 
 def resolve_device(name: str) -> torch.device:

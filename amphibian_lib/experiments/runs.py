@@ -1,7 +1,7 @@
 """One method on one benchmark: reuse its record, resume it, or start it."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,7 +12,7 @@ import torch
 
 from amphibian_lib.data.images import Dataset
 from amphibian_lib.data.sources import data_folder
-from amphibian_lib.data.stream import Stream
+from amphibian_lib.data.stream import MixedStream, Stream
 from amphibian_lib.errors import InputError, RunError
 from amphibian_lib.experiments.benchmarks import BENCHMARKS
 from amphibian_lib.experiments.checkpoints import load_checkpoint, save_checkpoint
@@ -24,6 +24,7 @@ from amphibian_lib.experiments.provenance import describe_environment
 from amphibian_lib.experiments.records import FORMAT, Record, read_record, run_name, write_record
 from amphibian_lib.experiments.request import Arguments, Request
 from amphibian_lib.methods import METHODS, Learner
+from amphibian_lib.probes import ALWAYS, OPTIONAL
 from amphibian_lib.probes.fingerprint import fingerprint
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,7 @@ def run(
     out: str | Path = "runs",
     device: str = "auto",
     progress: bool = True,
+    probes: Sequence[str] | str | None = None,
 ) -> Record:
     """Train a method on a benchmark, write the record under `out`, and return it.
 
@@ -54,6 +56,8 @@ def run(
         out: The folder for records and checkpoints.
         device: `"auto"`, `"cpu"`, `"cuda"` or `"cuda:N"`.
         progress: Show a progress bar with the time left.
+        probes: Further measurements: `"curves"`, `"landscapes"`, `"transfer"` or `"all"`. If a
+            finished run lacks one, it is run again and its record replaced.
     """
     given = Arguments.parse(locals(), "argument")
     request, timer = Request.resolve(given), Progress()
@@ -63,26 +67,55 @@ def run(
 
     gpus = range(torch.cuda.device_count()) if request.device.type == "cuda" else []
     with torch.random.fork_rng(devices=gpus), _threads(BENCHMARKS[request.benchmark].threads):
-        learner = _new_learner(request)
+        learner = _new_learner(request, stream)
         record = _describe(request, dataset, stream, learner)
         path = given.out.expanduser() / f"{run_name(record)}.json"
-        checkpoint = path.parent / "checkpoints" / f"{path.stem}.pt"
-        if not path.exists():
-            with exclusive(checkpoint.with_suffix(".lock")):
-                if not path.exists():  # another process may have finished it just now
-                    record |= _train(request, learner, stream, checkpoint, timer, given.progress)
-                    write_record(path, record)
-                    checkpoint.unlink(missing_ok=True)
+        if not _is_finished(path, request):
+            with exclusive(path.parent / "checkpoints" / f"{path.stem}.lock"):
+                if not _is_finished(path, request):  # another process may have just finished it
+                    _finish(record, path, request, learner, stream, timer, given.progress)
 
+    record = _read_own(path)
+    log.info("Record: %s", path)
+    for note in record["notes"]:
+        log.warning(note)
+    return record
+
+
+def _read_own(path: Path) -> Record:
     record = read_record(path)
     if run_name(record) != path.stem:
         raise RunError(
             f"{path} holds the record of another run. It was left as it is; move it away."
         )
-    log.info("Record: %s", path)
-    for note in record["notes"]:
-        log.warning(note)
     return record
+
+
+def _is_finished(path: Path, request: Request) -> bool:
+    return path.exists() and {*request.probes} <= _read_own(path)["probes"].keys()
+
+
+def _finish(
+    record: Record,
+    path: Path,
+    request: Request,
+    learner: Learner,
+    stream: Stream,
+    timer: Progress,
+    bar: bool,
+) -> None:
+    """Train to the end and write the record. One that it replaces loses no probe and no result."""
+    earlier = _read_own(path) if path.exists() else None
+    wanted = {*request.probes, *(earlier["probes"] if earlier else ())}
+    request = replace(request, probes=[name for name in OPTIONAL if name in wanted])
+    checkpoint = path.parent / "checkpoints" / f"{'+'.join([path.stem, *request.probes])}.pt"
+    record = record | _train(request, learner, stream, checkpoint, timer, bar)
+    if earlier and earlier["accuracy"] != record["accuracy"]:
+        kept = path.with_suffix(f".{datetime.now(UTC):%Y%m%dT%H%M%S}.replaced")
+        write_record(kept, earlier)
+        record["notes"].append(f"An earlier run gave another result, kept as {kept.name}.")
+    write_record(path, record)
+    checkpoint.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -103,17 +136,21 @@ def _open_stream(request: Request, dataset: Dataset) -> Stream:
     tasks = stream.tasks[: request.tasks]
     if empty := [task.classes for task in tasks if not len(task.splits[split])]:
         raise InputError(f"The classes {empty[0]} have too few images for a {split} split.")
-    return replace(stream, tasks=tasks)
+    kind = MixedStream if METHODS[request.method].mixes_tasks else Stream
+    return kind(tasks, stream.seed, stream.batch_size, stream.augmentation)
 
 
-def _new_learner(request: Request) -> Learner:
+def _new_learner(request: Request, stream: Stream) -> Learner:
     benchmark = BENCHMARKS[request.benchmark]
     torch.default_generator.manual_seed(request.seed)
     if request.device.type == "cuda":
         torch.cuda.manual_seed_all(request.seed)
     model = benchmark.network().to(request.device)
     return METHODS[request.method](
-        model, benchmark.classes_per_task, **dict(request.method_settings)
+        model,
+        benchmark.classes_per_task,
+        augmentation=stream.augmentation,
+        **dict(request.method_settings),
     )
 
 
@@ -153,18 +190,29 @@ def _train(
     if environment not in progress.environments:
         progress.environments.append(environment)
     progress.add_time(timer.seconds, timer.cpu_seconds)
+    split = request.stream_settings.evaluate_on
+    probes = {
+        name: kind(learner, stream, split, progress.probes.setdefault(name, []))
+        for name, kind in (ALWAYS | {name: OPTIONAL[name] for name in request.probes}).items()
+    }
     train(
         learner,
         stream,
         progress,
-        request.stream_settings.evaluate_on,
+        split,
+        probes.values(),
         save=lambda: save_checkpoint(checkpoint, learner, progress, request.device),
         label=f"{request.method} on {request.benchmark}" if bar else None,
     )
+    with progress.timing("probes"):
+        found = {name: probe.result() for name, probe in probes.items()}
     time = {
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "seconds": {phase: round(s, 2) for phase, s in progress.seconds.items()},
         "cpu_seconds": {phase: round(s, 2) for phase, s in progress.cpu_seconds.items()},
     }
     chance = sum(100 / len(task.classes) for task in stream.tasks) / len(stream.tasks)
-    return summarise(progress, chance) | {"provenance": environment | {"time": time}}
+    return summarise(progress, learner, chance) | {
+        "probes": found,
+        "provenance": environment | {"time": time},
+    }

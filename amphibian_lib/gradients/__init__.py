@@ -4,13 +4,15 @@ from torch import Tensor, nn
 
 from amphibian_lib.errors import InputError
 from amphibian_lib.gradients.layout import Layout
-from amphibian_lib.gradients.objective import Objective
+from amphibian_lib.gradients.objective import Loss, Objective
+from amphibian_lib.gradients.products import FactoredGradient, Product
+from amphibian_lib.gradients.recording import matrix_layers
 from amphibian_lib.gradients.tracing import WEIGHT_LAYERS, is_intercepted, read_stack, trace
 from amphibian_lib.gradients.tuned import TunedObjective
 from amphibian_lib.gradients.workspace import Workspace
 from amphibian_lib.validation import require_known
 
-__all__ = ["Gradients", "Layout", "Objective"]
+__all__ = ["FactoredGradient", "Gradients", "Layout", "Loss", "Objective", "Product"]
 
 
 class Gradients:
@@ -49,6 +51,13 @@ class Gradients:
         self.head = [name for name, p in parameters.items() if id(p) in in_head]
         #: Names of the weights of linear and convolutional layers, the head's included.
         self.matrices = [name for name, p in parameters.items() if id(p) in in_matrices]
+        names = {id(p): name for name, p in parameters.items()}
+        #: The name of a matrix → that of the trainable bias that is added to its outputs.
+        self.biases = {
+            name: names[id(layer.bias)]
+            for layer, name in matrix_layers(model).items()
+            if id(layer.bias) in names
+        }
 
     @property
     def is_tuned(self) -> bool:
@@ -78,19 +87,22 @@ class Gradients:
             view.copy_(self.model.get_parameter(name).detach())
         return weights
 
-    def scratch(self, name: str) -> Tensor:
-        """A vector like the weights that is allocated once, and keeps what was last put in it."""
-        first = self._first
-        return self.workspace.get(name, first, lambda: first.new_empty(self.layout.size))
+    def scratch(self, name: str, *count: int) -> Tensor:
+        """A vector like the weights, or `count` of them, that keeps what was last put in it."""
+        first, shape = self._first, (*count, self.layout.size)
+        return self.workspace.get(f"{name} {count}", first, lambda: first.new_empty(shape))
 
     def write(self, weights: Tensor) -> None:
         """Copy `weights` into the model."""
         for name, view in self.layout.views(weights).items():
             self.model.get_parameter(name).detach().copy_(view)
 
-    def on(self, x: Tensor, y: Tensor) -> Objective:
-        """The loss on a batch. Labels are global, so its samples may come from different tasks."""
-        problem = self.model, self.layout, x, y, self.classes_per_task
+    def on(self, x: Tensor, y: Tensor, all_outputs: bool = False) -> Objective:
+        """The loss on a batch. Labels are global, so its samples may come from different tasks.
+
+        With `all_outputs`, every sample is scored against the outputs of all tasks.
+        """
+        problem = self.model, self.layout, x, y, None if all_outputs else self.classes_per_task
         if self.stack and self.is_tuned and self.stack.suits(x):
             return TunedObjective(*problem, self.stack, self.workspace)
         return Objective(*problem)

@@ -12,7 +12,10 @@ from torch import Tensor, nn
 
 from amphibian_lib.errors import InputError
 from amphibian_lib.gradients.layout import Matrices
+from amphibian_lib.gradients.products import Product
 from amphibian_lib.gradients.rows import Features, Patches
+
+relu_backward = torch.ops.aten.threshold_backward.grad_input
 
 
 class Stage(NamedTuple):
@@ -63,6 +66,22 @@ class Layer:
         if self.bias:
             torch.sum(self.flat_outputs, 0, out=out[self.bias])
 
+    def products(self, out: Matrices) -> dict[str, Product]:
+        """The gradients, with that of the weights left in factors if they are much smaller."""
+        deltas, left, right = self.flat_outputs, None, out[self.weight]
+        if 4 * len(deltas) <= deltas.shape[1]:
+            left, right = deltas, self.rows.clone()
+        else:
+            torch.mm(deltas.T, self.rows, out=right)
+        products = {self.weight: Product(left, right)}
+        if self.bias:
+            products[self.bias] = Product(None, torch.sum(deltas, 0, out=out[self.bias]))
+        return products
+
+    def of_samples(self, matrix: Tensor, samples: slice) -> Tensor:
+        """The rows of `matrix`, which is `rows` or `flat_outputs`, that belong to `samples`."""
+        return matrix.unflatten(0, (len(self.inputs), -1))[samples].flatten(0, 1)
+
     def weight_gradient_with_part(self, out: Matrices, part: slice, part_out: Matrices) -> None:
         """No sample affects another, so a part's gradient is its own rows' share of δᵀ · rows."""
         start, stop, _ = part.indices(self.inputs.shape[0])
@@ -92,7 +111,6 @@ class Layer:
         """Replace the inputs by their gradient. This overwrites the rows."""
         torch.mm(self.flat_outputs, weights[self.weight], out=self.rows)
         if self.relu:
-            relu_backward = torch.ops.aten.threshold_backward.grad_input
             relu_backward(self.source.scatter(), self.inputs, 0, grad_input=self.inputs)
         else:
             self.inputs.copy_(self.source.scatter())

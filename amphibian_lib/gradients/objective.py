@@ -9,17 +9,22 @@ from torch.autograd.graph import disable_saved_tensors_hooks
 
 from amphibian_lib.gradients.heads import exclude, foreign_outputs
 from amphibian_lib.gradients.layout import Layout
+from amphibian_lib.gradients.products import FactoredGradient, Product
 from amphibian_lib.gradients.swapping import T, with_weights
 
 WHOLE = slice(None)
 
 LayerGradients = tuple[str, Tensor, Tensor | None]
+#: A method's own loss, as a function of the whole batch's logits.
+Loss = Callable[[Tensor], Tensor]
+#: (u, c, total): adds ∇[c·ℓ(θ; batch) − u·∇ℓ(θ; part)] to total, and returns c·ℓ(θ; batch).
+Pullback = Callable[[Tensor, float, Tensor], Tensor]
 
 
 class Objective:
-    """Mean cross-entropy of a batch, each sample on its own task's outputs.
+    """ℓ, the mean cross-entropy of a batch, with each sample on its own task's outputs.
 
-    Weights and gradients are flat vectors. `samples` is a slice of the batch.
+    Weights and gradients are flat vectors. `samples` and `part` are slices of the batch.
     """
 
     def __init__(
@@ -35,44 +40,94 @@ class Objective:
         with disable_saved_tensors_hooks("Second order does not support activation checkpointing."):
             return self._at(weights, lambda: self._loss(samples))
 
+    @torch.no_grad()
+    def logits(self, weights: Tensor) -> Tensor:
+        """Every output of the model at `weights`."""
+        return self._at(weights, lambda: self.model(self.x))
+
     def gradient(
-        self, weights: Tensor, samples: slice = WHOLE, out: Tensor | None = None
+        self,
+        weights: Tensor,
+        samples: slice = WHOLE,
+        out: Tensor | None = None,
+        loss: Loss | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """The loss and its gradient at `weights`. Passing `out` saves an allocation."""
+        """The value and gradient of ℓ, or of another `loss`. Passing `out` saves an allocation."""
         weights = weights.detach().requires_grad_()
 
         def differentiate() -> tuple[Tensor, Tensor]:
-            loss = self._loss(samples)
-            return loss.detach(), torch.autograd.grad(loss, weights)[0]
+            value = loss(self.model(self.x)) if loss else self._loss(samples)
+            return value.detach(), torch.autograd.grad(value, weights)[0]
 
         with torch.enable_grad():
-            loss, gradient = self._at(weights, differentiate)
-        return loss, gradient if out is None else out.copy_(gradient)
+            value, gradient = self._at(weights, differentiate)
+        return value, gradient if out is None else out.copy_(gradient)
+
+    def factored(
+        self, weights: Tensor, loss: Loss | None = None
+    ) -> tuple[Tensor, FactoredGradient]:
+        """As `gradient`, without multiplying out what need not be. Valid until the next pass."""
+        value, gradient = self.gradient(weights, loss=loss)
+        products = {name: Product(None, m) for name, m in self.layout.matrices(gradient).items()}
+        return value, FactoredGradient(self.layout, products)
 
     def by_layer(
         self, weights: Tensor, samples: slice = WHOLE, part: slice | None = None
     ) -> tuple[Tensor, Iterator[LayerGradients]]:
         """The loss, and one parameter at a time: its name, its gradient, and that of `part`.
 
-        `part` is a slice of the whole batch. Gradients are shaped as `Layout.matrices`. The caller
-        may overwrite them, and that parameter's weights, but must be done before it takes the next.
+        Gradients are shaped as `Layout.matrices`. The caller may overwrite them, and that
+        parameter's weights, but must be done before it takes the next.
         """
         loss, gradient = self.gradient(weights, samples)
         of_part = self.layout.matrices(self.gradient(weights, part)[1]) if part else {}
         matrices = self.layout.matrices(gradient).items()
         return loss, ((name, matrix, of_part.get(name)) for name, matrix in matrices)
 
+    @torch.enable_grad()
+    def inner_gradient(self, weights: Tensor, part: slice, out: Tensor) -> Pullback:
+        """Put ∇ℓ(θ; part) in `out`, and return the way back through it. θ must stay as it is."""
+        theta = weights.detach().clone().requires_grad_()
+        (inner,) = torch.autograd.grad(self.loss(theta, part), theta, create_graph=True)
+        out.copy_(inner.detach())
+
+        @torch.enable_grad()
+        def pullback(direction: Tensor, share: float, total: Tensor) -> Tensor:
+            outer = share * self.loss(theta) if share else theta.new_zeros(())
+            total.add_(torch.autograd.grad(outer - direction.dot(inner), theta)[0])
+            return outer.detach()
+
+        return pullback
+
+    # From here on, `logits` are those of `samples` alone.
+
+    def cross_entropy(
+        self, logits: Tensor, samples: slice = WHOLE, reduction: str = "mean"
+    ) -> Tensor:
+        """ℓ, from logits."""
+        return F.cross_entropy(self.masked(logits, samples), self.y[samples], reduction=reduction)
+
+    def squared_error(self, logits: Tensor, targets: Tensor, samples: slice = WHOLE) -> Tensor:
+        """The mean squared difference, over each sample's own outputs."""
+        if self.classes_per_task is None:
+            return F.mse_loss(logits, targets)
+        own = ~self._foreign_outputs(logits, self.classes_per_task)[samples]
+        return ((logits - targets) * own).square().sum() / own.sum()
+
+    def masked(self, logits: Tensor, samples: slice = WHOLE) -> Tensor:
+        """The logits, with no probability left for the outputs of other tasks."""
+        if self.classes_per_task is None:
+            return logits
+        return exclude(logits, self._foreign_outputs(logits, self.classes_per_task)[samples])
+
+    def _foreign_outputs(self, logits: Tensor, classes_per_task: int) -> Tensor:
+        if self._foreign is None:
+            tasks = self.y // classes_per_task
+            self._foreign = foreign_outputs(logits.shape[1], tasks, classes_per_task)
+        return self._foreign
+
     def _at(self, weights: Tensor, work: Callable[[], T]) -> T:
         return with_weights(self.model, self.layout.views(weights), work)
 
     def _loss(self, samples: slice) -> Tensor:
-        logits = self._masked(self.model(self.x[samples]), samples)
-        return F.cross_entropy(logits, self.y[samples])
-
-    def _masked(self, logits: Tensor, samples: slice) -> Tensor:
-        if self.classes_per_task is None:
-            return logits
-        if self._foreign is None:
-            tasks = self.y // self.classes_per_task
-            self._foreign = foreign_outputs(logits.shape[1], tasks, self.classes_per_task)
-        return exclude(logits, self._foreign[samples])
+        return self.cross_entropy(self.model(self.x[samples]), samples)

@@ -1,7 +1,40 @@
 """One file for each method. Defining a `Learner` with a `name` adds it to `METHODS`."""
 
+from amphibian_lib.methods.agem import AGEM
 from amphibian_lib.methods.amphibian import Amphibian
+from amphibian_lib.methods.cls_er import CLSER
+from amphibian_lib.methods.derpp import DERPP
+from amphibian_lib.methods.er import ER
+from amphibian_lib.methods.ewc import EWC
+from amphibian_lib.methods.gem import GEM
+from amphibian_lib.methods.gpm import GPM
+from amphibian_lib.methods.la_maml import MAML, LaMAML, LaMAMLNoRehearsal, MetaSGD
 from amphibian_lib.methods.learner import METHODS, Learner
-from amphibian_lib.methods.sgd import SGD
+from amphibian_lib.methods.mer import MER
+from amphibian_lib.methods.ncl import NCL
+from amphibian_lib.methods.sgd import SGD, Joint
+from amphibian_lib.methods.sgp import SGP
+from amphibian_lib.methods.si import SI
 
-__all__ = ["METHODS", "SGD", "Amphibian", "Learner"]
+__all__ = [
+    "AGEM",
+    "CLSER",
+    "DERPP",
+    "ER",
+    "EWC",
+    "GEM",
+    "GPM",
+    "MAML",
+    "MER",
+    "METHODS",
+    "NCL",
+    "SGD",
+    "SGP",
+    "SI",
+    "Amphibian",
+    "Joint",
+    "LaMAML",
+    "LaMAMLNoRehearsal",
+    "Learner",
+    "MetaSGD",
+]

@@ -10,16 +10,17 @@ One glance at a batch, with scales λ and λ₊ = max(λ, 0):
 the head out. Where the code departs from the printed Algorithm 1, a setting restores the print.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from amphibian_lib.methods.clipping import clip_norm_
 from amphibian_lib.methods.learner import Batches, Learner
 from amphibian_lib.methods.meta_step import InnerLoop
 from amphibian_lib.methods.scales import ScaleLayout
+from amphibian_lib.validation import Fraction
 
 
 class Amphibian(Learner):
@@ -34,7 +35,7 @@ class Amphibian(Learner):
         """Updates on each batch."""
         inner_steps: PositiveInt | None = 5
         """k, the number of parts of a batch. As printed: `None`, one step per sample."""
-        beta: Annotated[float, Field(ge=0, le=1)] = 0.0
+        beta: Fraction = 0.0
         """β, the pull towards the weights at the end of the previous task."""
         shuffle: bool = True
         """Reorder the batch before each glance. As printed: `False`."""
@@ -48,6 +49,12 @@ class Amphibian(Learner):
         """How the head's weights are scaled. As printed: `"per_input"`, like any layer."""
         second_order: bool = False
         """Differentiate through the inner gradients. The paper and its code do not (Eq. A.16)."""
+        layer_scales: Literal["per_input", "per_weight"] = "per_input"
+        """How the other layers' weights are scaled. `"per_weight"` is an ablation."""
+        straight_through: bool = True
+        """Let a negative scale recover. `False`, an ablation, takes max(λ, 0)'s true gradient."""
+        accumulate: bool = True
+        """Sum the alignments over all glances. `False`, an ablation, sets λ ← λ⁰ + η·A."""
 
     name = "amphibian"
     settings: Settings
@@ -58,8 +65,11 @@ class Amphibian(Learner):
     def __init__(self, model: nn.Module, *args: Any, **kwargs: Any) -> None:
         super().__init__(model, *args, **kwargs)
         s, weights = self.settings, self.gradients.read()
-        per_weight = self.gradients.head if s.head_scales == "per_weight" else []
-        by_input = [name for name in self.gradients.matrices if name not in per_weight]
+        by_input = [
+            name
+            for name in self.gradients.matrices
+            if (s.head_scales if name in self.gradients.head else s.layer_scales) == "per_input"
+        ]
         self.scale_layout = ScaleLayout(self.gradients.layout, by_input)
         self.inner_loop = InnerLoop(
             self.gradients, self.scale_layout, s.inner_steps, s.inner_clip, s.meta_loss == "mean"
@@ -80,10 +90,13 @@ class Amphibian(Learner):
                 x, y = x[order], y[order]
             loss, gradient, alignment = meta_step(self.gradients.on(x, y), weights, scales.relu())
 
+            if not s.straight_through:
+                alignment *= scales > 0
             clip_norm_(gradient, s.outer_clip)
             for group in self.scale_layout.groups(alignment):
                 clip_norm_(group, s.outer_clip)
-            # Straight through the ReLU, so that a negative scale can recover.
+            if not s.accumulate:
+                scales.fill_(s.scale_init)
             scales.add_(alignment, alpha=s.scale_lr)
 
             if s.beta:
@@ -93,7 +106,7 @@ class Amphibian(Learner):
                 theta[name].addcmul_(rates, G[name], value=-1)
         return loss
 
-    def end_task(self, data: Batches = ()) -> None:
+    def consolidate(self, data: Batches) -> None:
         if self.settings.beta:
             self.anchor.copy_(self.gradients.read())
             self.pull.fill_(self.settings.beta)
@@ -103,12 +116,9 @@ class Amphibian(Learner):
         """A copy of λ for each parameter; a layer's are in `weight.flatten(1)` column order."""
         return self.scale_layout.named(self.scale_vector)
 
-    def active_scales(self) -> dict[str, float]:
-        scales = self.scales
-        return {
-            name.removesuffix(".weight"): int((scales[name] > 0).sum()) / scales[name].numel()
-            for name in self.gradients.matrices
-        }
+    def layer_scales(self) -> dict[str, Tensor]:
+        scales = self.scale_layout.matrices(self.scale_vector)
+        return {name: scales[name] for name in self.gradients.matrices}
 
     def _drift(self, weights: Tensor) -> Tensor:
         drift = torch.sub(weights, self.anchor, out=self.gradients.scratch("drift"))

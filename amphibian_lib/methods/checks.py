@@ -42,6 +42,13 @@ def checked_inputs(x: Tensor, model: nn.Module) -> Tensor:
     return x
 
 
+def checked_original(original: Tensor, x: Tensor, model: nn.Module) -> Tensor:
+    original = checked_inputs(original, model)
+    if len(original) != len(x):
+        raise InputError(f"The batch has {len(x)} samples, but its original has {len(original)}.")
+    return original
+
+
 def checked_labels(y: Tensor, x: Tensor) -> Tensor:
     """`y` as long integers, on the device of `x`."""
     y = torch.as_tensor(y, device=x.device)

@@ -1,16 +1,19 @@
 """What every method shares: the interface, the checks on a batch, and the saved state."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from amphibian_lib.errors import RunError
+from amphibian_lib.data.stream import Augmentation
+from amphibian_lib.errors import InputError, RunError
 from amphibian_lib.gradients import Gradients
-from amphibian_lib.gradients.heads import exclude
+from amphibian_lib.gradients.heads import exclude, foreign_outputs
+from amphibian_lib.memory import Memory
 from amphibian_lib.methods import checks
+from amphibian_lib.methods.modes import buffers_kept_on_error, in_mode
 from amphibian_lib.validation import Validated
 
 METHODS: dict[str, type["Learner"]] = {}
@@ -21,14 +24,17 @@ Batches = Iterable[tuple[Tensor, Tensor]]
 class Learner(nn.Module):
     """Wraps a model and updates it in place, one batch at a time.
 
-    A method is a subclass with a `name`, its `Settings` and a `learn` step. It keeps its state
-    in buffers and draws from `self.generator`, so that `state_dict()` holds everything.
+    A method is a subclass with a `name`, its `Settings` and a `learn` step, and perhaps
+    `consolidate`. It keeps its state in buffers and in `new_memory()`, and draws from
+    `self.generator`, so that `state_dict()` holds everything.
 
     Args:
         model: Any module that maps a batch to logits. Parameters frozen by now are left alone.
         classes_per_task: Task t owns outputs t·c to t·c + c − 1. `None` means one shared head.
         head: The name of the output module. By default, the last linear or convolutional layer.
         tuned: `False` sends all gradients through autograd.
+        augmentation: Called as `augmentation(x, numpy_generator)` by methods that augment replayed
+            samples afresh.
         settings: Fields of the method's `Settings`.
     """
 
@@ -36,7 +42,11 @@ class Learner(nn.Module):
         """A method's settings, with their types and defaults."""
 
     name: ClassVar[str]
+    #: Whether the method is given all tasks at once, so that a batch's labels may be of any.
+    mixes_tasks: ClassVar[bool] = False
     settings: Settings
+    #: During `learn`, the batch as it was before augmentation.
+    original: Tensor
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -49,6 +59,7 @@ class Learner(nn.Module):
         *,
         head: str | None = None,
         tuned: bool = True,
+        augmentation: Augmentation | None = None,
         **settings: Any,
     ) -> None:
         super().__init__()
@@ -57,27 +68,48 @@ class Learner(nn.Module):
         self.model, self.classes_per_task = model, heads.classes_per_task
         self.gradients = Gradients(model, self.classes_per_task, head, tuned)
         self.generator = torch.Generator().manual_seed(int(torch.randint(2**62, ())))
+        self.augmentation, self.tasks_done = augmentation, 0
         self._outputs: int | None = None
 
     def learn(self, weights: Tensor, x: Tensor, y: Tensor) -> Tensor:
         """The method's rule: update the flat `weights` in place from a batch; return the loss."""
         raise NotImplementedError
 
+    def consolidate(self, data: Batches) -> None:
+        """The method's rule at a task boundary. The model is in evaluation mode."""
+
+    def layer_scales(self) -> dict[str, Tensor]:
+        """The rates that the method has learned for each layer's weights, if it learns any."""
+        return {}
+
+    def new_memory(self, capacity: int) -> Memory:
+        """An empty store of samples. Assigned to an attribute, it is saved with the learner."""
+        return Memory(capacity, next(self.model.parameters()), self.generator)
+
+    def augment(self, x: Tensor) -> Tensor:
+        """`x` under the learner's `augmentation`, if it has one."""
+        if self.augmentation is None:
+            return x
+        seed = int(torch.randint(2**62, (), generator=self.generator))
+        return self.augmentation(x, np.random.default_rng(seed))
+
     @torch.inference_mode(False)
     @torch.no_grad()
-    def observe(self, x: Tensor, y: Tensor, task: int | None = None) -> Tensor:
-        """Learn from one batch with global labels `y`, and return its loss."""
+    def observe(
+        self, x: Tensor, y: Tensor, task: int | None = None, original: Tensor | None = None
+    ) -> Tensor:
+        """Learn from one batch with global labels `y`, and return its loss.
+
+        If `x` is already augmented, pass the `original` too, for methods that store that instead.
+        """
         self.gradients.require_same_model()
-        x = checks.checked_inputs(x, self.model)
-        y = checks.checked_labels(y, x)
-        if self._outputs is None:
-            with _in_mode(self.model, training=False):
-                self._outputs = checks.checked_logits(self.model(x)).shape[1]
-        checks.require_labels_of_task(y, self._heads(task), self._outputs)
+        x, y = self._checked(x, y, checks.Heads() if self.mixes_tasks else self._heads(task))
+        self.original = x if original is None else checks.checked_original(original, x, self.model)
 
         weights = self.gradients.read(out=self.gradients.scratch("weights"))
-        with _in_mode(self.model, training=True), _buffers_kept_on_error(self.model):
+        with in_mode(self.model, training=True), buffers_kept_on_error(self.model):
             loss = self.learn(weights, x, y)
+            del self.original
             if not (loss.isfinite() and weights.sum().isfinite()):
                 cause = "the weights overflowed" if loss.isfinite() else f"the loss is {loss}"
                 raise RunError(
@@ -87,58 +119,66 @@ class Learner(nn.Module):
         self.gradients.write(weights)
         return loss
 
+    @torch.inference_mode(False)
+    @torch.no_grad()
     def end_task(self, data: Batches = ()) -> None:
         """Mark a task boundary. `data` holds the finished task, for methods that look at it."""
+        self.gradients.require_same_model()
+        with in_mode(self.model, training=False):
+            self.consolidate(self._task_batches(data))
+        self.tasks_done += 1
 
     def forward(self, x: Tensor, task: int | None = None) -> Tensor:
         """The model's logits, with those outside `task` set to the lowest finite value."""
         logits = checks.checked_logits(self.model(x))
-        labels = self._heads(task).labels(logits.shape[1])
-        outputs = torch.arange(logits.shape[1], device=logits.device)
-        return exclude(logits, (outputs < labels.start) | (outputs >= labels.stop))
+        first = self._heads(task).labels(logits.shape[1]).start
+        size = self.classes_per_task or logits.shape[1]
+        tasks = torch.tensor(first // size, device=logits.device)
+        return exclude(logits, foreign_outputs(logits.shape[1], tasks, size))
 
     @torch.no_grad()
     def predict(self, x: Tensor, task: int | None = None) -> Tensor:
         """The most likely global label of each sample, within `task`. Changes no state."""
-        with _in_mode(self.model, training=False):
+        with in_mode(self.model, training=False):
             labels = self(checks.checked_inputs(x, self.model), task).argmax(1)
         return labels.to(torch.as_tensor(x).device)
 
     def active_scales(self) -> dict[str, float]:
         """The share of positive scales in each layer, for methods that learn scales."""
-        return {}
+        return {
+            name.removesuffix(".weight"): int((scales > 0).sum()) / scales.numel()
+            for name, scales in self.layer_scales().items()
+        }
 
-    def get_extra_state(self) -> Tensor:
-        return self.generator.get_state()
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"generator": self.generator.get_state(), "tasks_done": self.tasks_done}
 
-    def set_extra_state(self, state: Tensor) -> None:
-        self.generator.set_state(state.cpu())
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.generator.set_state(state["generator"].cpu())
+        self.tasks_done = state["tasks_done"]
+
+    def _checked(self, x: Tensor, y: Tensor, heads: checks.Heads) -> tuple[Tensor, Tensor]:
+        x = checks.checked_inputs(x, self.model)
+        y = checks.checked_labels(y, x)
+        if self._outputs is None:
+            with in_mode(self.model, training=False), torch.no_grad():
+                self._outputs = checks.checked_logits(self.model(x)).shape[1]
+        checks.require_labels_of_task(y, heads, self._outputs)
+        return x, y
+
+    def _task_batches(self, data: Batches) -> Iterator[tuple[Tensor, Tensor]]:
+        """Checked as they are read, so that only a method which needs them asks for them."""
+        batch = None
+        for batch in data:
+            if not isinstance(batch, tuple | list) or len(batch) != 2:
+                raise InputError("end_task takes batches (x, y); for one batch, pass [(x, y)].")
+            yield self._checked(batch[0], batch[1], checks.Heads())
+        if batch is None:
+            raise InputError(
+                f"{type(self).__name__} looks at each finished task. "
+                "Call end_task(batches), with its training data as batches (x, y)."
+            )
 
     def _heads(self, task: int | None) -> checks.Heads:
         given = {"classes_per_task": self.classes_per_task, "task": task}
         return checks.Heads.parse(given, "argument")
-
-
-@contextmanager
-def _buffers_kept_on_error(model: nn.Module) -> Iterator[None]:
-    saved = [(buffer, buffer.clone()) for buffer in model.buffers()]
-    try:
-        yield
-    except Exception:
-        for buffer, value in saved:
-            buffer.copy_(value)
-        raise
-
-
-@contextmanager
-def _in_mode(model: nn.Module, training: bool) -> Iterator[None]:
-    modes = [(module, module.training) for module in model.modules()]
-    # A training model is left as it is, so that layers which the user froze with eval() stay so.
-    if not (training and model.training):
-        model.train(training)
-    try:
-        yield
-    finally:
-        for module, mode in modes:
-            if module.training != mode:
-                module.training = mode

@@ -1,6 +1,6 @@
 """The inner loop of a meta-learner, and the gradients of its meta-loss.
 
-With the batch B cut into parts 1..k, a rate r for each weight, and S₀ = 0:
+With the new samples of a batch B cut into parts 1..k, a rate r for each weight, and S₀ = 0:
 
     Sᵢ = Sᵢ₋₁ + clamp(∇ℓ(θᵢ₋₁; part i))
     θᵢ = θ₀ − r ⊙ Sᵢ
@@ -15,6 +15,8 @@ from torch import Tensor
 
 from amphibian_lib.gradients import Gradients, Layout, Objective
 
+clamp_backward = torch.ops.aten.hardtanh_backward.grad_input
+
 
 class MetaGradients(NamedTuple):
     loss: Tensor  # L
@@ -25,12 +27,15 @@ class MetaGradients(NamedTuple):
 def cut(samples: int, steps: int | None) -> list[slice]:
     """At most `steps` parts of ⌈samples/steps⌉ samples. `None` gives each sample its own."""
     size = -(-samples // (steps or samples))
-    return [slice(start, start + size) for start in range(0, samples, size)]
+    return [slice(start, min(start + size, samples)) for start in range(0, samples, size)]
 
 
 @dataclass
 class InnerLoop:
-    """Takes flat weights, and flat rates whose `rate_layout` broadcasts against them."""
+    """Takes flat weights, and flat rates whose `rate_layout` broadcasts against them.
+
+    The inner steps use the first `new` samples of the batch; any others are replayed ones.
+    """
 
     gradients: Gradients
     rate_layout: Layout
@@ -38,7 +43,9 @@ class InnerLoop:
     clip: float | None
     score_every_step: bool
 
-    def first_order(self, objective: Objective, weights: Tensor, rates: Tensor) -> MetaGradients:
+    def first_order(
+        self, objective: Objective, weights: Tensor, rates: Tensor, new: int | None = None
+    ) -> MetaGradients:
         """Hold each Sᵢ constant. With Gᵢ = ∇ℓ(θᵢ; B), the results are mean Gᵢ and mean Gᵢ ⊙ Sᵢ."""
         fast, steps, gradient = map(self.gradients.scratch, ("fast", "steps", "meta-gradient"))
         alignment = torch.zeros_like(rates)
@@ -46,7 +53,7 @@ class InnerLoop:
             self.gradients.layout.matrices, (weights, fast, steps.zero_(), gradient.zero_())
         )
         r, A = map(self.rate_layout.matrices, (rates, alignment))
-        first, *later = parts = cut(len(objective.y), self.steps)
+        first, *later = parts = cut(new or len(objective.y), self.steps)
         share = 1 / len(parts) if self.score_every_step else 1
 
         def step(name: str, inner: Tensor, origin: Tensor) -> None:
@@ -71,19 +78,44 @@ class InnerLoop:
                     step(name, next_inner, theta[name])
         return MetaGradients(torch.stack(losses).mean(), gradient, alignment)
 
-    @torch.enable_grad()
-    def second_order(self, objective: Objective, weights: Tensor, rates: Tensor) -> MetaGradients:
-        """Differentiate L exactly, through the inner gradients."""
-        weights, rates = weights.detach().requires_grad_(), rates.detach().requires_grad_()
-        r, like = self.rate_layout.matrices(rates), self.gradients.layout.matrices(weights)
-        weight_rates = torch.cat([r[name].expand_as(like[name]).flatten() for name in like])
-        fast, losses, parts = weights, [], cut(len(objective.y), self.steps)
-        for part in parts:
-            (inner,) = torch.autograd.grad(objective.loss(fast, part), fast, create_graph=True)
-            inner = inner.clamp(-self.clip, self.clip) if self.clip else inner
-            fast = fast - weight_rates * inner
-            if self.score_every_step or part is parts[-1]:
-                losses.append(objective.loss(fast))
-        loss = torch.stack(losses).mean()
-        gradient, rate_gradient = torch.autograd.grad(loss, (weights, rates))
-        return MetaGradients(loss.detach(), gradient, -rate_gradient)
+    def second_order(
+        self, objective: Objective, weights: Tensor, rates: Tensor, new: int | None = None
+    ) -> MetaGradients:
+        """Differentiate L exactly: walk the steps forwards, then carry v = ∂L/∂θᵢ back along them.
+
+        With gᵢ the clamped gradient of step i and Hᵢ its Jacobian, a step back adds v ⊙ gᵢ to the
+        alignment, and −Hᵢᵀ(r ⊙ v) and that step's own share of L to v.
+        """
+        scratch, matrices = self.gradients.scratch, self.gradients.layout.matrices
+        parts, alignment = cut(new or len(objective.y), self.steps), torch.zeros_like(rates)
+        r, A = map(self.rate_layout.matrices, (rates, alignment))
+        share = 1 / len(parts) if self.score_every_step else 1
+
+        path = []
+        for index, part in enumerate(parts):
+            inner, fast = scratch(f"inner {index}"), scratch(f"fast {index}")
+            path.append((inner, objective.inner_gradient(weights, part, inner)))
+            if self.clip:
+                inner.clamp_(-self.clip, self.clip)
+            before, g, after = map(matrices, (weights, inner, fast))
+            for name in r:
+                torch.addcmul(before[name], r[name], g[name], value=-1, out=after[name])
+            weights = fast
+
+        gradient, direction = scratch("meta-gradient"), scratch("direction")
+        loss, _ = objective.gradient(
+            weights, out=gradient, loss=lambda logits: share * objective.cross_entropy(logits)
+        )
+        v, u = matrices(gradient), matrices(direction)
+        while path:
+            inner, pullback = path.pop()
+            for name, step in matrices(inner).items():
+                if A[name].shape == step.shape:
+                    A[name].addcmul_(v[name], step)
+                else:
+                    A[name].add_(torch.mul(v[name], step, out=u[name]).sum_to_size(A[name].shape))
+                torch.mul(r[name], v[name], out=u[name])
+                if self.clip:
+                    clamp_backward(u[name], step, -self.clip, self.clip, grad_input=u[name])
+            loss += pullback(direction, share if path and self.score_every_step else 0, gradient)
+        return MetaGradients(loss, gradient, alignment)

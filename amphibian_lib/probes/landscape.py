@@ -1,0 +1,69 @@
+"""An old task's loss on a plane through the weights after three tasks (the paper's Figure 6)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from amphibian_lib.methods.modes import in_mode
+from amphibian_lib.probes.accuracy import evaluation_batches
+from amphibian_lib.probes.probe import Probe
+
+POINTS = 13  # along each side of the grid
+MARGIN = 0.3  # around the trajectory, as a share of its extent
+
+
+class LossLandscapes(Probe):
+    """Keeps the weights after each task, and maps two planes when the run ends.
+
+    With 20 tasks these are the paper's: task 1 through tasks 1, 10 and 20, and task 5 through 5, 15
+    and 20. The trajectory does not lie in a plane, so its true loss and its distance are kept too.
+    """
+
+    def after_task(self, task: int) -> None:
+        self.found.append(self.learner.gradients.read().cpu())
+
+    def result(self) -> list[dict[str, Any]]:
+        last = len(self.found)
+        planes = {(1, last // 2, last), (max(last // 4, 1), 3 * last // 4, last)}
+        return [self._map(*tasks) for tasks in sorted(planes) if tasks[0] < tasks[1] < tasks[2]]
+
+    def _map(self, first: int, middle: int, last: int) -> dict[str, Any]:
+        origin, trajectory = self.found[first - 1], self.found[first - 1 :]
+        sides = torch.stack([self.found[task - 1] - origin for task in (middle, last)], 1)
+        axes, triangle = torch.linalg.qr(sides.double())
+        axes = (axes * triangle.diagonal().sign()).to(origin)
+        path = torch.stack([(weights - origin) @ axes for weights in trajectory])
+        xs, ys = (
+            torch.linspace(low - MARGIN * (high - low), high + MARGIN * (high - low), POINTS)
+            for low, high in zip(path.amin(0).tolist(), path.amax(0).tolist(), strict=True)
+        )
+        batches = [*evaluation_batches(self.stream.tasks[first - 1].splits[self.split])]
+        grid = [
+            [self._loss(origin + x * axes[:, 0] + y * axes[:, 1], batches) for x in xs] for y in ys
+        ]
+        away = [(w - origin - axes @ at).norm() for w, at in zip(trajectory, path, strict=True)]
+        return {
+            "task": first,
+            "through": [first, middle, last],
+            "x": _rounded(xs),
+            "y": _rounded(ys),
+            "loss": grid,
+            "path_x": _rounded(path[:, 0]),
+            "path_y": _rounded(path[:, 1]),
+            "path_distance": _rounded(torch.stack(away)),
+            "path_loss": [self._loss(weights, batches) for weights in trajectory],
+        }
+
+    def _loss(self, weights: Tensor, batches: list[tuple[Tensor, Tensor]]) -> float:
+        model, total = self.learner.model, 0.0
+        weights = weights.to(next(model.parameters()))
+        with in_mode(model, training=False):
+            for x, y in batches:
+                objective = self.learner.gradients.on(x.to(weights.device), y.to(weights.device))
+                total += float(objective.cross_entropy(objective.logits(weights), reduction="sum"))
+        return round(total / sum(len(y) for _, y in batches), 4)
+
+
+def _rounded(values: Tensor) -> list[float]:
+    return [float(f"{value:.5g}") for value in values.tolist()]
