@@ -4,26 +4,22 @@ All are timed in turn, round after round, on one thread and on the same batches.
 """
 
 import argparse
-import json
 import pkgutil
 import statistics
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
+from timing import Floor, count_flops, milliseconds, save
+from torch import nn
 
 from amphibian_lib import Amphibian, networks
-from amphibian_lib.experiments.provenance import describe_environment
 
 BATCH, CLASSES, GLANCES, INNER_STEPS = 10, 5, 5, 5
 #: The first part alone, then the whole batch after each inner step.
 SAMPLE_PASSES = BATCH // INNER_STEPS + BATCH * INNER_STEPS
-SQUARE = 1536
 
 
 def unstrided_network() -> nn.Module:
@@ -47,10 +43,8 @@ def measure(name: str, rounds: int, peer: Callable[[], Any] | None) -> dict[str,
     """Milliseconds a glance, in each round."""
     shape, network = NETWORKS[name]
     model = network()
-    with FlopCounterMode(display=False) as counter:
-        model(torch.rand(1, *shape)).sum().backward()
-    products_per_glance = SAMPLE_PASSES * counter.get_total_flops() / (2 * SQUARE**3)
-    square, product = torch.rand(2, SQUARE, SQUARE)
+    flops = SAMPLE_PASSES * count_flops(lambda: model(torch.rand(1, *shape)).sum().backward())
+    floor = Floor()
 
     learners = {
         "tuned": Amphibian(network(), CLASSES),
@@ -59,17 +53,10 @@ def measure(name: str, rounds: int, peer: Callable[[], Any] | None) -> dict[str,
     times: dict[str, list[float]] = {key: [] for key in ("floor", *learners)}
     for _ in range(rounds + 1):
         x, y = torch.rand(BATCH, *shape), torch.randint(CLASSES, (BATCH,))
-        multiply = partial(torch.mm, square, square, out=product)
-        times["floor"].append(milliseconds(multiply) * products_per_glance)
+        times["floor"].append(floor.milliseconds(flops))
         for key, learner in learners.items():
             times[key].append(milliseconds(partial(learner.observe, x, y, 0)) / GLANCES)
     return {key: [round(ms, 2) for ms in values[1:]] for key, values in times.items()}  # warm
-
-
-def milliseconds(work: Callable[[], Tensor]) -> float:
-    start = time.perf_counter()
-    work()
-    return 1000 * (time.perf_counter() - start)
 
 
 def main() -> None:
@@ -95,8 +82,7 @@ def main() -> None:
         for key, ms in medians.items():
             print(f"  {key:<10}{ms:9.1f} ms {ms / medians['tuned']:6.2f} × tuned")
     if given.save:
-        environment = describe_environment(torch.device("cpu"))
-        given.save.write_text(json.dumps(environment | {"milliseconds": results}) + "\n")
+        save(given.save, {"milliseconds": results})
 
 
 if __name__ == "__main__":

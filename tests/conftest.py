@@ -7,6 +7,7 @@ from hypothesis import settings
 from PIL import Image
 
 from amphibian_lib.methods import METHODS
+from amphibian_lib.networks import strided_network
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -44,3 +45,42 @@ def data(tmp_path, small_cifar):
             folder.mkdir(parents=True, exist_ok=True)
             Image.fromarray(image).save(folder / f"{index}.png", compress_level=0)
     return tmp_path / "data"
+
+
+def quick(name):
+    """Settings at which a method is cheap, and its memory fills within a few batches."""
+    small = {"glances": 2, "memory": 24, "per_task": 8, "replay": 3, "samples": 25}
+    fields = METHODS[name].Settings.model_fields
+    return {key: value for key, value in small.items() if key in fields and fields[key].default}
+
+
+def tiny_network(outputs=6):
+    return strided_network((2, 4, 4), (3,), (8,), outputs).double()
+
+
+def tiny_batch(task=0, samples=10, size=1):
+    y = torch.arange(samples) % 2 + 2 * task
+    return size * torch.randn(samples, 2, 4, 4, dtype=torch.float64), y
+
+
+def task_loss(logits, y):
+    """Cross-entropy with two classes a task, written without the library."""
+    own = logits.unflatten(1, (-1, 2))[torch.arange(len(y)), y // 2]
+    return torch.nn.functional.cross_entropy(own, y % 2)
+
+
+def flat(tensors):
+    return torch.cat([tensor.detach().flatten() for tensor in tensors])
+
+
+def autograd(model, loss, clip=None):
+    """A flat gradient in the order of `model.parameters()`."""
+    gradient = flat(torch.autograd.grad(loss, [*model.parameters()]))
+    return gradient * min(1, clip / (gradient.norm() + 1e-6)) if clip else gradient
+
+
+def step_of(learner, *batch):
+    """The change in the model's weights that one `observe` makes."""
+    before = flat(learner.model.parameters())
+    learner.observe(*batch)
+    return flat(learner.model.parameters()) - before

@@ -1,0 +1,107 @@
+"""Time a glance of each baseline on Split CIFAR-100, beside its floor and another implementation.
+
+Each method first sees a little of ten tasks, so that it is timed as in the middle of a run. The
+implementations are then timed in turn, round after round, on one thread and on the same batches.
+"""
+
+import argparse
+import pkgutil
+import statistics
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+from timing import Floor, count_flops, milliseconds, save
+
+from amphibian_lib.data.sources import data_folder
+from amphibian_lib.data.stream import Stream
+from amphibian_lib.experiments.benchmarks import BENCHMARKS
+from amphibian_lib.experiments.request import resolve_settings
+from amphibian_lib.methods import METHODS
+
+NAME = "split-cifar100"
+BENCHMARK = BENCHMARKS[NAME]
+PAST_TASKS, GLANCES = 10, 2
+#: Batches handed over at the end of a past task, and of the timed one.
+PAST_BATCHES = {"gpm": 12, "sgp": 12}
+TIMED_BATCHES = 24
+LOOK_AT_TASK = "ewc", "gpm", "sgp", "ncl"
+#: Rows whose settings are changed to match their source.
+VARIANTS = {"ncl, linear layers only": ("ncl", {"convolutions": False})}
+ROWS = {name: (name, {}) for name in METHODS if name not in ("amphibian", "joint")} | VARIANTS
+
+Peer = Callable[[str, dict[str, Any]], Any]
+
+
+def measure(row: str, stream: Stream, rounds: int, peer: Peer | None) -> dict[str, Any]:
+    """Milliseconds for a glance in each round, and for one end of a task."""
+    name, changes = ROWS[row]
+    settings = dict(resolve_settings(name, NAME, changes | {"glances": GLANCES})[0])
+    learners = {"ours": METHODS[name](BENCHMARK.network(), BENCHMARK.classes_per_task, **settings)}
+    if peer and (other := peer(name, settings)) is not None:
+        learners["peer"] = other
+
+    def task_data(task: int, batches: int) -> list[Any]:
+        return [*islice(stream.tasks[task].splits["train"].batches(stream.batch_size), batches)]
+
+    for learner in learners.values():
+        for task in range(PAST_TASKS):
+            learner.observe(*stream.batch(task, 0), task)
+            learner.end_task(task_data(task, PAST_BATCHES.get(name, 1)))
+        learner.observe(*stream.batch(PAST_TASKS, 0), PAST_TASKS)
+
+    step = partial(learners["ours"].observe, *stream.batch(PAST_TASKS, 1), PAST_TASKS)
+    flops, floor = count_flops(step), Floor()
+    times: dict[str, list[float]] = {key: [] for key in ("floor", *learners)}
+    for index in range(rounds):
+        batch = stream.batch(PAST_TASKS, index + 2)
+        times["floor"].append(floor.milliseconds(flops))
+        for key, learner in learners.items():
+            times[key].append(milliseconds(partial(learner.observe, *batch, PAST_TASKS)))
+    data = task_data(PAST_TASKS, TIMED_BATCHES)
+    return {
+        "glance": {key: [round(ms / GLANCES, 2) for ms in each] for key, each in times.items()},
+        "end_task": {
+            key: round(milliseconds(partial(learner.end_task, data)))
+            for key, learner in learners.items()
+            if name in LOOK_AT_TASK
+        },
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--methods", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--data", type=Path, metavar="DIR", help="as for `amphibian run`")
+    parser.add_argument(
+        "--peer",
+        type=pkgutil.resolve_name,
+        metavar="MODULE:FACTORY",
+        help="also time other implementations: FACTORY(method, settings) returns None, or an "
+        "object with observe(x, y, task) and end_task(batches)",
+    )
+    parser.add_argument("--save", type=Path, metavar="FILE", help="write every timing as JSON")
+    given = parser.parse_args()
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    stream = BENCHMARK.stream(BENCHMARK.load(data_folder(given.data)), seed=0)
+    results = {}
+    for row in given.methods:
+        results[row] = measure(row, stream, given.rounds, given.peer)
+        medians = {key: statistics.median(each) for key, each in results[row]["glance"].items()}
+        glance = ", ".join(f"{key} {ms:.1f}" for key, ms in medians.items())
+        print(
+            f"{row}: ms a glance: {glance}; at a task's end: {results[row]['end_task']}", flush=True
+        )
+    if given.save:
+        save(
+            given.save, {"task_end_samples": TIMED_BATCHES * stream.batch_size, "methods": results}
+        )
+
+
+if __name__ == "__main__":
+    main()
