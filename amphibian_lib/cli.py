@@ -4,6 +4,7 @@ import argparse
 import logging
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from amphibian_lib.errors import InputError, RunError
 
@@ -25,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("amphibian", description="Online continual learning.")
-    commands = parser.add_subparsers(required=True, metavar="{run,list}")
+    commands = parser.add_subparsers(required=True, metavar="{run,report,list}")
     run = commands.add_parser("run", help="train a method on a benchmark and write its record")
     run.set_defaults(command=_run)
     run.add_argument("method", help="see `amphibian list`")
@@ -50,6 +51,15 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="also measure curves, landscapes, transfer or all; may be repeated",
     )
+    report = commands.add_parser("report", help="compare the records in a folder")
+    report.set_defaults(command=_report)
+    report.add_argument("folder", type=Path, metavar="DIR", help="subfolders are read too")
+    report.add_argument(
+        "--format",
+        choices=("text", "csv", "markdown", "latex"),
+        default="text",
+        help="default: text",
+    )
     listing = commands.add_parser("list", help="show the methods, their settings, the benchmarks")
     listing.set_defaults(command=_list)
     return parser
@@ -72,6 +82,14 @@ def _run(given: argparse.Namespace) -> None:
     names = "seed", "tasks", "data", "out", "device", "probes"
     options = {name: getattr(given, name) for name in names}
     print(headline(run(given.method, given.benchmark, settings=dict(given.set), **options)))
+
+
+def _report(given: argparse.Namespace) -> None:
+    from amphibian_lib.report.export import report
+
+    sys.stdout.flush()
+    # UTF-8 even where a redirected stream would default to a code page.
+    sys.stdout.buffer.write(report(given.folder, given.format).encode())
 
 
 def _list(_: argparse.Namespace) -> None:

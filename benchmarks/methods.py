@@ -94,13 +94,9 @@ def main() -> None:
         results[row] = measure(row, stream, given.rounds, given.peer)
         medians = {key: statistics.median(each) for key, each in results[row]["glance"].items()}
         glance = ", ".join(f"{key} {ms:.1f}" for key, ms in medians.items())
-        print(
-            f"{row}: ms a glance: {glance}; at a task's end: {results[row]['end_task']}", flush=True
-        )
+        print(f"{row}: a glance: {glance}; a task's end: {results[row]['end_task']} (ms)")
     if given.save:
-        save(
-            given.save, {"task_end_samples": TIMED_BATCHES * stream.batch_size, "methods": results}
-        )
+        save(given.save, {"end_samples": TIMED_BATCHES * stream.batch_size, "methods": results})
 
 
 if __name__ == "__main__":

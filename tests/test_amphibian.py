@@ -42,7 +42,8 @@ def meta_loss(model, weights, rates, x, y, s):
 def naive_observe(model, x, y, s):
     """Autograd on the meta-loss, with torch's own clipping. Returns the scales."""
     weights = dict(model.named_parameters())
-    shared = ["conv1.weight", "fc1.weight", *["head.weight"] * (s.head_scales == "per_input")]
+    shared = ["conv1.weight", "fc1.weight"] * (s.layer_scales == "per_input")
+    shared += ["head.weight"] * (s.head_scales == "per_input")
     scales = {
         name: torch.full_like(w[0] if name in shared else w, s.scale_init, requires_grad=True)
         for name, w in weights.items()
@@ -51,12 +52,16 @@ def naive_observe(model, x, y, s):
         for tensor in *weights.values(), *scales.values():
             tensor.grad = None
         rates = {name: scale + (scale.relu() - scale).detach() for name, scale in scales.items()}
+        if not s.straight_through:
+            rates = {name: scale.relu() for name, scale in scales.items()}
         meta_loss(model, weights, rates, x, y, s).backward()
         rest = [scale for name, scale in scales.items() if name not in shared]
         for group in weights.values(), [scales[name] for name in shared], rest:
             torch.nn.utils.clip_grad_norm_(group, s.outer_clip or math.inf)
         with torch.no_grad():
             for name, weight in weights.items():
+                if not s.accumulate:
+                    scales[name].fill_(s.scale_init)
                 scales[name] -= s.scale_lr * scales[name].grad
                 weight -= scales[name].relu() * weight.grad
     return {name: v.flatten() if name in shared else v for name, v in scales.items()}
@@ -71,6 +76,9 @@ def naive_observe(model, x, y, s):
             "inner_clip": st.sampled_from([None, 0.1, 1.0]),
             "outer_clip": st.sampled_from([None, 0.1, 1.0]),
             "head_scales": st.sampled_from(["per_weight", "per_input"]),
+            "layer_scales": st.sampled_from(["per_weight", "per_input"]),
+            "straight_through": st.booleans(),
+            "accumulate": st.booleans(),
             "second_order": st.booleans(),
             "tuned": st.booleans(),
         }

@@ -39,7 +39,32 @@ def assert_matches_backward(model, x, y, part=slice(1, 3), **tolerance):
             spent.fill_(torch.nan)  # the caller is allowed to
     torch.testing.assert_close((loss, layout.views(whole)), expected, **tolerance)
     torch.testing.assert_close(layout.views(partial), of_part[1], **tolerance)
+    assert_products_and_curvature_match(gradients, x, y, part, expected[1], **tolerance)
     return isinstance(objective, TunedObjective)
+
+
+def assert_products_and_curvature_match(gradients, x, y, part, expected, **tolerance):
+    model, layout, weights = gradients.model, gradients.layout, gradients.read()
+    objective, total = gradients.on(x, y), torch.zeros_like(weights)
+    factored = objective.factored(weights, lambda logits: 2 * F.cross_entropy(logits, y))[1]
+    factored.add_to(total, 0.5)
+    torch.testing.assert_close(layout.views(total), expected, **tolerance)
+    torch.testing.assert_close(factored.norm() / 2, total.double().norm().to(total), **tolerance)
+    if not isinstance(objective, TunedObjective):
+        return
+    torch.testing.assert_close(objective.logits(weights), model(x.clone()).detach(), **tolerance)
+    direction, parameters = 0.01 * torch.randn_like(weights), [*model.parameters()]
+    for share in 0, 0.3:
+        loss = F.cross_entropy(model(x[part].clone()), y[part])
+        inner = torch.autograd.grad(loss, parameters, create_graph=True)
+        slope = sum(
+            (u * g).sum() for u, g in zip(layout.views(direction).values(), inner, strict=True)
+        )
+        truth = torch.autograd.grad(
+            share * F.cross_entropy(model(x.clone()), y) - slope, parameters
+        )
+        objective.inner_gradient(weights, part, out=total)(direction, share, total.zero_())
+        torch.testing.assert_close(tuple(layout.views(total).values()), truth, **tolerance)
 
 
 def pairs(low, high):

@@ -40,6 +40,9 @@ def test_a_stored_record_still_describes_the_code(path):
         {"outer_clip": None},
         {"head_scales": "per_input"},
         {"second_order": True},
+        {"layer_scales": "per_weight"},
+        {"straight_through": False},
+        {"accumulate": False},
     ],
     ids=str,
 )

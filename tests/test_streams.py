@@ -7,7 +7,7 @@ from amphibian_lib.data import sources
 from amphibian_lib.data.augment import crop_flip_brighten
 from amphibian_lib.data.images import Dataset, Images
 from amphibian_lib.data.rotation import rotate_and_halve
-from amphibian_lib.data.stream import generator
+from amphibian_lib.data.stream import MixedStream, Stream, generator
 from amphibian_lib.experiments.benchmarks import BENCHMARKS, StreamSettings
 
 CIFAR, DIGITS = BENCHMARKS["split-cifar100"], BENCHMARKS["digits"]
@@ -39,7 +39,7 @@ def test_split_cifar100_has_the_papers_shape(cifar_sized):
 
 
 def test_the_authors_order_is_pythons_shuffle(cifar_sized):
-    stream = BENCHMARKS["split-cifar100-authors-order"].stream(cifar_sized, 0)
+    stream = CIFAR.stream(cifar_sized, 0)
     assert stream.tasks[0].classes == ["23", "8", "11", "7", "48"]
 
 
@@ -62,7 +62,7 @@ def test_the_stream_depends_on_the_seed_alone(cifar_sized):
 
 def test_the_stream_and_network_are_those_of_the_stored_records(cifar_sized):
     """A record's fingerprint covers its method alone. If these change, rerun `results/`."""
-    x, y = CIFAR.stream(cifar_sized, 0).batch(1, 7)
+    x, y = BENCHMARKS["split-cifar100-other-order"].stream(cifar_sized, 0).batch(1, 7)
     images = crop_flip_brighten(torch.linspace(0, 1, 6144).view(2, 3, 32, 32), generator(0, 3))
     torch.manual_seed(0)
     with torch.no_grad():
@@ -102,3 +102,30 @@ def test_no_digit_is_both_trained_on_and_scored_in_any_task():
     )
     assert (len(validation), len(test)) == (400, 1000)
     assert len(train | validation | test) == len(train) + 1400
+
+
+def test_a_mixed_stream_deals_every_sample_once():
+    tasks = BENCHMARKS["digits"].stream(sources.digits(), seed=0).tasks[:3]
+    streams = (kind(tasks, 0, 30, None) for kind in (Stream, MixedStream))
+    plain, mixed = (
+        [stream.batch(task, i) for task in range(3) for i in range(stream.batch_count(task))]
+        for stream in streams
+    )
+    assert len(set((mixed[0][1] // 10).tolist())) == 3
+    keys = [
+        sorted((int(label), x.numpy().tobytes()) for b in bs for x, label in zip(*b, strict=True))
+        for bs in (plain, mixed)
+    ]
+    assert keys[0] == keys[1]
+
+
+def test_standardising_comes_after_augmentation_and_covers_every_split(data):
+    benchmark = BENCHMARKS["split-cifar100"]
+    dataset = benchmark.load(data)
+    plain, scaled = (
+        benchmark.stream(dataset, 0, StreamSettings(standardise=on)) for on in (False, True)
+    )
+    pixels = torch.tensor(dataset.train.pixels).flatten(0, 2) / 255
+    mean, deviation = pixels.mean(0).view(3, 1, 1), pixels.std(0).view(3, 1, 1)
+    for take in (lambda s: s.batch(1, 0)), (lambda s: s.tasks[1].splits["test"][:]):
+        torch.testing.assert_close(take(scaled)[0], (take(plain)[0] - mean) / deviation)

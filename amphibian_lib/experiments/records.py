@@ -47,9 +47,12 @@ def read_record(path: Path) -> Record:
 
 
 def read_records(folder: Path) -> list[Record]:
-    """Every record directly in `folder`."""
-    paths = (path for path in sorted(folder.glob("*.json")) if not path.name.startswith("."))
-    return [read_record(path) for path in paths]
+    """Every record in `folder` and below it. Hidden files and folders are passed over."""
+    return [
+        read_record(path)
+        for path in sorted(folder.rglob("*.json"))
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
 
 
 def headline(record: Record) -> str:

@@ -10,6 +10,8 @@ After glance n, with d = min(n/(n + 1), decay), each average has its own probabi
 
     average ← d · average + (1 − d) · θ
 
+The source has no glances, and counts batches for n.
+
 The stable average is the one that predicts, so it is the one kept in the user's model. The source
 gives each copy its own BatchNorm statistics; here the three share the model's.
 """

@@ -10,8 +10,10 @@ from amphibian_lib.methods.er import ER
 class Distilling(ER):
     """Stores samples as they were before augmentation, and augments each draw afresh.
 
-    Draws are without replacement. The source trains on the logits of all tasks and masks only when
-    testing. We mask in training too, as every other method here does; `all_outputs` undoes that.
+    The source has no glances; we store a batch after its last one. Draws are without replacement.
+
+    The source trains on the logits of all tasks and masks only when testing. We mask in training
+    too, as every other method here does; `all_outputs` undoes that.
     """
 
     class Settings(ER.Settings):

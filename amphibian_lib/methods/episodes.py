@@ -1,4 +1,8 @@
-"""What GEM and A-GEM share: the last few samples of each task."""
+"""What GEM and A-GEM share: the last few samples of each task.
+
+The source drops the part of a batch that runs past the end of its ring, and we wrap around. The two
+agree when the batch size divides `per_task`, as it does on Split CIFAR-100.
+"""
 
 from typing import Any, Self
 

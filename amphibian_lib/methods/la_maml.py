@@ -7,9 +7,11 @@ gradients clipped:
     α ← α − η · ∂L/∂α
     θ ← θ − max(α, 0) ⊙ ∂L/∂θ
 
-The batch is offered to the reservoir in its first glance, after the draw. The Amphibian paper gives
-no settings for the ablations. Meta-SGD and MAML take those of the La-MAML scripts' "sync" and
-"C-MAML" variants, which have the same rules, but with a memory.
+The batch is offered to the reservoir in its first glance, after the draw. As for ER, our reservoir
+is uniform, where the source's is off by one.
+
+The Amphibian paper gives no settings for the ablations. Meta-SGD and MAML take those of the La-MAML
+scripts' "sync" and "C-MAML" variants, which have the same rules, but with a memory.
 """
 
 from typing import Annotated, Any

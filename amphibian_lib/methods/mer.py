@@ -6,7 +6,8 @@ draw from the reservoir, which lead from θ to θ′, and keeps a fraction of th
     θ ← θ + β·(θ′ − θ)
 
 After all rounds, the same is done with γ from the weights before the sample, which is then offered
-to the reservoir. We read the glances of the Amphibian paper's Table A.3 as these rounds.
+to the reservoir. We read the glances of the Amphibian paper's Table A.3 as these rounds. As for ER,
+our reservoir is uniform, where the source's is off by one.
 """
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt

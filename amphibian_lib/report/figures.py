@@ -1,6 +1,6 @@
 """Records as seaborn figures, in one style."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import cycle
 
 import matplotlib.pyplot as plt
@@ -13,15 +13,45 @@ from amphibian_lib.data.stream import Stream
 from amphibian_lib.experiments.records import Record
 from amphibian_lib.report.tables import accuracy_table, label, require_comparable
 
+Colour = tuple[float, float, float]
+
 PALETTE = sns.color_palette("colorblind")
-COLOURS = {"amphibian": PALETTE[2], "sgd": PALETTE[3]}
-SPARE_COLOURS = [colour for colour in PALETTE if colour not in COLOURS.values()]
+#: There are more methods than safe colours, so those that a chapter draws together differ.
+COLOURS = {
+    method: PALETTE[index]
+    for index, methods in enumerate(
+        [
+            "gpm er meta-sgd",
+            "ewc gem maml",
+            "amphibian",
+            "sgd",
+            "la-maml",
+            "si agem",
+            "ncl mer la-maml-no-rehearsal",
+            "joint",
+            "cls-er",
+            "sgp derpp",
+        ]
+    )
+    for method in methods.split()
+}
 
 
 def use_style() -> None:
     """The book's look. Figures are narrow enough to read on a phone, and labels stay text."""
     sizes = {"figure.figsize": (6, 3.4), "figure.dpi": 110, "figure.constrained_layout.use": True}
     sns.set_theme(style="whitegrid", palette=PALETTE, rc=sizes | {"text.parse_math": False})
+
+
+def colours(labels: Iterable[str]) -> dict[str, Colour]:
+    """Each method's own colour, unless an earlier label has it; then a spare one."""
+    chosen: dict[str, Colour] = {}
+    for name in (names := list(dict.fromkeys(labels))):
+        if name in COLOURS and COLOURS[name] not in chosen.values():
+            chosen[name] = COLOURS[name]
+    taken = [*chosen.values(), COLOURS["amphibian"], COLOURS["sgd"]]
+    spare = cycle([colour for colour in PALETTE if colour not in taken] or PALETTE)
+    return {name: chosen.get(name) or next(spare) for name in names}
 
 
 def plot_samples(stream: Stream, tasks: int = 5, samples: int = 10) -> None:
@@ -63,13 +93,10 @@ def plot_accuracy(records: Sequence[Record], task: int | None = None) -> Axes:
         table = accuracy_table(record)
         curve = table.mean(axis=1) if task is None else table[task]
         curves.append(curve.rename(measure).reset_index().assign(method=label(record)))
-    spare = cycle(SPARE_COLOURS)
-    palette = {
-        name: COLOURS.get(name) or next(spare) for name in dict.fromkeys(map(label, records))
-    }
+    palette = colours(map(label, records))
     axes = _plot_lines(pd.concat(curves, ignore_index=True), measure, "method", palette)
     axes.axhline(records[0]["chance"], color="grey", linestyle=":", label="chance")
-    axes.legend()
+    axes.legend(**({"loc": "center left", "bbox_to_anchor": (1, 0.5)} if len(palette) > 3 else {}))
     return axes
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import pandas as pd
 
@@ -10,7 +11,10 @@ from amphibian_lib.errors import InputError
 from amphibian_lib.experiments.benchmarks import BENCHMARKS, StreamSettings
 from amphibian_lib.experiments.records import Record
 from amphibian_lib.experiments.request import resolve_settings
-from amphibian_lib.report.published import TABLE_1
+from amphibian_lib.metrics import average_accuracy, backward_transfer
+from amphibian_lib.report.published import PUBLISHED
+
+MISSING = "–"
 
 
 def accuracy_table(record: Record) -> pd.DataFrame:
@@ -24,7 +28,7 @@ def results_table(records: Sequence[Record]) -> pd.DataFrame:
     """ACC and BWT of each run, by method and seed."""
     require_comparable(records)
     return pd.DataFrame(
-        [(r["acc"], r["bwt"]) for r in records], _runs(records), ["ACC (%)", "BWT (%)"]
+        [(r["acc"], r["bwt"]) for r in records], _runs(records), ["ACC (%)", "BWT (%)"], float
     )
 
 
@@ -35,11 +39,11 @@ def settings_table(record: Record) -> pd.DataFrame:
 
 
 def time_table(records: Sequence[Record]) -> pd.DataFrame:
-    """Processor minutes spent on training and on everything else."""
+    """Processor minutes spent on training, and on everything else but the probes."""
     rows = []
     for record in records:
         seconds = record["provenance"]["time"]["cpu_seconds"]
-        train, total = seconds["train"], sum(seconds.values())
+        train, total = seconds["train"], sum(seconds.values()) - seconds.get("probes", 0)
         rows.append((train / 60, (total - train) / 60, 100 * (1 - train / total)))
     return pd.DataFrame(rows, _runs(records), ["training (min)", "other (min)", "other (%)"])
 
@@ -54,17 +58,17 @@ def beside_published(records: Sequence[Record]) -> pd.DataFrame:
         )
     if len({r["method"] for r in records}) > 1 or results.index.has_duplicates:
         raise InputError("Give the runs of one method, with each seed once.")
-    paper = TABLE_1[records[0]["benchmark"], records[0]["method"]]
+    paper = PUBLISHED[records[0]["benchmark"]][records[0]["method"]]
     acc, bwt = results["ACC (%)"], results["BWT (%)"]
-    verdict = "reproduced" if abs(acc.mean() - paper.acc) <= paper.tolerance else "not reproduced"
+    measured = spread(acc.mean(), acc.std(), 1), spread(bwt.mean(), bwt.std(), 2)
     rows = {
         "published": [
-            f"{paper.acc:.1f} ± {paper.acc_std:.2f}",
-            f"{paper.bwt:.2f} ± {paper.bwt_std:.2f}",
+            spread(paper.acc, paper.acc_std, 1),
+            spread(paper.bwt, paper.bwt_std, 2),
             paper.seeds,
             "",
         ],
-        "measured": [_spread(acc, 1), _spread(bwt, 2), len(records), verdict],
+        "measured": [*measured, len(records), paper.verdict(acc.mean())],
     }
     return pd.DataFrame.from_dict(rows, "index", columns=[*results.columns, "seeds", "verdict"])
 
@@ -72,37 +76,45 @@ def beside_published(records: Sequence[Record]) -> pd.DataFrame:
 def follows_paper(record: Record) -> bool:
     """Whether the paper reports this very experiment: all tasks, its data, its settings."""
     return (
-        (record["benchmark"], record["method"]) in TABLE_1
+        record["method"] in PUBLISHED.get(record["benchmark"], {})
         and record["tasks"] == BENCHMARKS[record["benchmark"]].task_count
         and record["data"]["as_published"]
-        and not _changed_settings(record)
+        and not changed_settings(record)
     )
 
 
 def label(record: Record) -> str:
     """The method, with any settings that differ from the benchmark's."""
-    changes = ", ".join(f"{name}={value}" for name, value in _changed_settings(record).items())
+    changed = changed_settings(record)
+    changed.pop("evaluate_on", None)  # every run in one table has the same
+    changes = ", ".join(f"{name}={value}" for name, value in changed.items())
     return f"{record['method']} ({changes})" if changes else record["method"]
+
+
+def problem(record: Record) -> dict[str, Any]:
+    """What must agree for two runs' scores to be compared."""
+    return {key: record[key] for key in ("benchmark", "protocol", "tasks")} | {
+        "data": record["data"]["digest"],
+        "split": record["settings"]["evaluate_on"],
+    }
 
 
 def require_comparable(records: Sequence[Record]) -> None:
     """Refuse to put scores of different problems in one table or figure."""
     if not records:
         raise InputError("There are no records to show.")
-    problems = [
-        {key: record[key] for key in ("benchmark", "protocol", "tasks")}
-        | {"data": record["data"]["digest"], "split": record["settings"]["evaluate_on"]}
-        for record in records
-    ]
+    problems = [problem(record) for record in records]
     for key in problems[0]:
-        if len(values := {json.dumps(problem[key]) for problem in problems}) > 1:
+        if len(values := {json.dumps(each[key]) for each in problems}) > 1:
             raise InputError(f"These records differ in {key}: {', '.join(sorted(values))}.")
 
 
-def _changed_settings(record: Record) -> dict[str, object]:
+def changed_settings(record: Record) -> dict[str, object]:
+    """The run's settings that the method and the benchmark alone would not have selected."""
     defaults = StreamSettings().model_dump()
     with suppress(InputError):  # a method from someone else's notebook shows all of its settings
-        defaults |= resolve_settings(record["method"], record["benchmark"], {})[0].model_dump()
+        for settings in resolve_settings(record["method"], record["benchmark"], {}):
+            defaults |= settings.model_dump(mode="json")
     return {k: v for k, v in record["settings"].items() if k not in defaults or defaults[k] != v}
 
 
@@ -111,6 +123,20 @@ def _runs(records: Sequence[Record]) -> pd.MultiIndex:
     return pd.MultiIndex.from_tuples(runs, names=["method", "seed"])
 
 
-def _spread(values: "pd.Series[float]", decimals: int) -> str:
-    mean = f"{values.mean():.{decimals}f}"
-    return f"{mean} ± {values.std():.2f}" if len(values) > 1 else mean
+def spread(mean: float, deviation: float, decimals: int) -> str:
+    """`mean ± deviation`, leaving out whichever is missing."""
+    if pd.isna(mean):
+        return MISSING
+    return f"{mean:z.{decimals}f}" + ("" if pd.isna(deviation) else f" ± {deviation:.2f}")
+
+
+def first_tasks(record: Record, tasks: int) -> Record:
+    """The result that a run had after its first `tasks` tasks."""
+    matrix = [row[:tasks] for row in record["accuracy"][:tasks]]
+    bwt = None if record["bwt"] is None else backward_transfer(matrix)
+    return record | {
+        "tasks": tasks,
+        "accuracy": matrix,
+        "acc": average_accuracy(matrix),
+        "bwt": bwt,
+    }

@@ -1,0 +1,72 @@
+"""What the probes found, as figures."""
+
+from collections.abc import Sequence
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from amphibian_lib.experiments.records import Record
+from amphibian_lib.report.analyses import learning_curves, probed
+from amphibian_lib.report.figures import PALETTE, colours
+from amphibian_lib.report.tables import label, require_comparable
+
+
+def plot_learning_curves(records: Sequence[Record]) -> Axes:
+    """The accuracy on the task in hand as it goes by, averaged over tasks."""
+    require_comparable(records)
+    curves = pd.concat([learning_curves(r).assign(method=label(r)) for r in records])
+    _, axes = plt.subplots()
+    sns.lineplot(
+        curves.reset_index(),
+        x="share of the task seen (%)",
+        y="accuracy (%)",
+        hue="method",
+        style="method",
+        palette=colours(map(label, records)),
+        errorbar=None,
+        ax=axes,
+    )
+    sns.move_legend(axes, "center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return axes
+
+
+def plot_landscapes(record: Record) -> None:
+    """The loss contours of each mapped task, with the later weights projected onto the plane."""
+    planes = probed(record, "landscapes")
+    figure, row = plt.subplots(1, len(planes), squeeze=False, figsize=(6, 3.6))
+    for axes, plane in zip(row[0], planes, strict=True):
+        contours = axes.contourf(plane["x"], plane["y"], plane["loss"], 10, cmap="cividis_r")
+        axes.plot(plane["path_x"], plane["path_y"], "x-", color="black", markersize=4, linewidth=1)
+        for task in plane["through"]:
+            at = plane["path_x"][task - plane["task"]], plane["path_y"][task - plane["task"]]
+            box = {"facecolor": "white", "pad": 1.5, "linewidth": 0}
+            axes.annotate(str(task), at, (6, 4), textcoords="offset points", bbox=box)
+        axes.set(xlabel="first direction", ylabel="second direction")
+        axes.set_title(f"{label(record)}: task {plane['task']}", wrap=True)
+        axes.grid(False)
+        bar = figure.colorbar(contours, ax=axes, location="bottom", ticks=MaxNLocator(4))
+        bar.set_label("loss")
+
+
+def plot_scales(record: Record) -> None:
+    """Each layer's scales after each task: the median, the middle half, and all but 5% a side."""
+    found = probed(record, "scales")
+    layers, tasks = [*found[0]], np.arange(1, len(found) + 1)
+    rows = -(-len(layers) // 2)
+    figure, grid = plt.subplots(rows, 2, sharex=True, squeeze=False, figsize=(6, 0.6 + 1.6 * rows))
+    for axes, layer in zip(grid.flat, layers, strict=False):
+        low, lower, median, upper, high = np.array([task[layer] for task in found]).T
+        for bottom, top in (low, high), (lower, upper):
+            axes.fill_between(tasks, bottom, top, color=PALETTE[0], alpha=0.25, linewidth=0)
+        axes.plot(tasks, median, color=PALETTE[0])
+        axes.axhline(0, color="black", linestyle=":")
+        axes.set_title(layer)
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    for axes in grid.flat[len(layers) :]:
+        axes.set_visible(False)
+    figure.supxlabel("after learning task", fontsize="medium")
+    figure.supylabel("scale", fontsize="medium")
