@@ -10,6 +10,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from amphibian_lib.experiments.provenance import describe_environment
+from amphibian_lib.gradients.matmul import matmul
 
 SQUARE = 1536
 
@@ -26,9 +27,11 @@ def count_flops(work: Callable[[], object]) -> int:
     def in_place(_: Any, left: torch.Size, right: torch.Size, *args: Any, **kwargs: Any) -> int:
         return 2 * left.numel() * right[1]
 
-    with FlopCounterMode(
-        display=False, custom_mapping={torch.ops.aten.addmm_: in_place}
-    ) as counter:
+    def onednn(left: torch.Size, weight: torch.Size, *args: Any, **kwargs: Any) -> int:
+        return 2 * left.numel() * weight[0]
+
+    formulas = {torch.ops.aten.addmm_: in_place, torch.ops.mkldnn._linear_pointwise: onednn}
+    with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
         work()
     return counter.get_total_flops()
 
@@ -40,7 +43,7 @@ class Floor:
         self.square, self.product = torch.rand(2, SQUARE, SQUARE)
 
     def milliseconds(self, flops: float) -> float:
-        once = milliseconds(lambda: torch.mm(self.square, self.square, out=self.product))
+        once = milliseconds(lambda: matmul(self.square, self.square, out=self.product))
         return once * flops / (2 * SQUARE**3)
 
 

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from amphibian_lib.gradients import Gradients, Objective
 from amphibian_lib.gradients.layout import Matrices
+from amphibian_lib.gradients.matmul import add_matmul_, matmul
 from amphibian_lib.gradients.recording import Call, record_calls
 
 Batches = Iterable[tuple[Tensor, Tensor]]
@@ -82,12 +83,12 @@ def _add_by_layer(gradients: Gradients, x: Tensor, y: Tensor, total: Matrices) -
     for call, deltas in _deltas(gradients.on(x, y)):
         matrix, rows = total[call.weight], call.rows()
         if rows.shape[1] == 1:  # the square of an outer product is the outer product of the squares
-            matrix.addmm_(deltas.square().sum((0, 2)).T, rows[:, 0].square())
+            add_matmul_(matrix, deltas.square().sum((0, 2)).T, rows[:, 0].square())
         else:
-            gradient = torch.empty_like(matrix)
             for of_sample, patches in zip(deltas.unbind(1), rows, strict=True):
                 for delta in of_sample:
-                    matrix.addcmul_(torch.mm(delta.T, patches, out=gradient), gradient)
+                    gradient = matmul(delta.T, patches)
+                    matrix.addcmul_(gradient, gradient)
         if call.weight in gradients.biases:
             total[gradients.biases[call.weight]].add_(deltas.sum(2).square().sum((0, 1)))
 
@@ -110,7 +111,7 @@ def _add_lower_blocks(total: Tensor, values: Tensor, block: int = 288) -> None:
     """Add valuesᵀ · values on and below the diagonal, which is little more than half the work."""
     for start in range(0, len(total), block):
         stop = start + block
-        total[start:stop, :stop].addmm_(values[:, start:stop].T, values[:, :stop])
+        add_matmul_(total[start:stop, :stop], values[:, start:stop].T, values[:, :stop])
 
 
 def _mirrored(matrix: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from amphibian_lib.errors import InputError
 from amphibian_lib.gradients.layout import Matrices
+from amphibian_lib.gradients.matmul import add_matmul_, matmul
 from amphibian_lib.gradients.products import Product
 from amphibian_lib.gradients.rows import Features, Patches
 
@@ -54,15 +55,12 @@ class Layer:
 
     def multiply(self, weights: Matrices) -> None:
         """Compute the outputs from the rows."""
-        matrix = weights[self.weight].T
-        if self.bias:
-            torch.addmm(weights[self.bias], self.rows, matrix, out=self.flat_outputs)
-        else:
-            torch.mm(self.rows, matrix, out=self.flat_outputs)
+        bias = weights[self.bias] if self.bias else None
+        matmul(self.rows, weights[self.weight].T, self.flat_outputs, bias)
 
     def weight_gradient(self, out: Matrices) -> None:
         """With δ = ∂loss/∂outputs in place of the outputs, the gradient is δᵀ · rows."""
-        torch.mm(self.flat_outputs.T, self.rows, out=out[self.weight])
+        matmul(self.flat_outputs.T, self.rows, out=out[self.weight])
         if self.bias:
             torch.sum(self.flat_outputs, 0, out=out[self.bias])
 
@@ -72,7 +70,7 @@ class Layer:
         if 4 * len(deltas) <= deltas.shape[1]:
             left, right = deltas, self.rows.clone()
         else:
-            torch.mm(deltas.T, self.rows, out=right)
+            matmul(deltas.T, self.rows, out=right)
         products = {self.weight: Product(left, right)}
         if self.bias:
             products[self.bias] = Product(None, torch.sum(deltas, 0, out=out[self.bias]))
@@ -87,14 +85,15 @@ class Layer:
         start, stop, _ = part.indices(self.inputs.shape[0])
         share = (stop - start) / self.inputs.shape[0]
         (deltas, rows), *others = self._cut(start, stop)
-        total = part_out[self.weight].addmm_(deltas, rows, beta=0, alpha=1 / share)
+        total = matmul(deltas / share, rows, out=part_out[self.weight])
         if self.bias:
             torch.sum(deltas, 1, out=part_out[self.bias]).div_(share)
         if self.outputs.ndim == 2 or not others:  # so few rows that multiplying again is cheaper
             self.weight_gradient(out)
             return
+        total = torch.mul(total, share, out=out[self.weight])
         for deltas, rows in others:
-            total, share = torch.addmm(total, deltas, rows, beta=share, out=out[self.weight]), 1
+            add_matmul_(total, deltas, rows)
         if self.bias:
             torch.sum(self.flat_outputs, 0, out=out[self.bias])
 
@@ -109,7 +108,7 @@ class Layer:
 
     def input_gradient(self, weights: Matrices) -> None:
         """Replace the inputs by their gradient. This overwrites the rows."""
-        torch.mm(self.flat_outputs, weights[self.weight], out=self.rows)
+        matmul(self.flat_outputs, weights[self.weight], out=self.rows)
         if self.relu:
             relu_backward(self.source.scatter(), self.inputs, 0, grad_input=self.inputs)
         else:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from amphibian_lib.gradients.layout import Layout
+from amphibian_lib.gradients.matmul import add_matmul_, matmul
 
 
 class Product(NamedTuple):
@@ -28,7 +29,7 @@ class Product(NamedTuple):
     def add_to(self, target: Tensor, scale: float | Tensor) -> None:
         left, right = self
         if left is not None:
-            target.addmm_((left * scale).T, right)
+            add_matmul_(target, (left * scale).T, right)
         elif isinstance(scale, Tensor):
             target.addcmul_(right, scale)
         else:
@@ -37,7 +38,9 @@ class Product(NamedTuple):
     def after(self, matrix: Tensor) -> "Product":
         """`matrixᵀ` times this."""
         left, right = self
-        return Product(None, matrix.T @ right) if left is None else Product(left @ matrix, right)
+        if left is None:
+            return Product(None, matmul(matrix.T, right))
+        return Product(matmul(left, matrix), right)
 
     def with_bias(self, bias: "Product") -> "Product":
         """A layer's gradient with its bias's as a last column: that of an input fixed at 1."""

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from amphibian_lib.gradients.layers import Layer, Stage, relu_backward
 from amphibian_lib.gradients.layout import Matrices
+from amphibian_lib.gradients.matmul import add_matmul_, matmul
 from amphibian_lib.gradients.passes import arranged, build_layers
 
 
@@ -39,7 +40,7 @@ class TangentPass:
             layer.gather()
             layer.multiply(weights)
             tangents = layer.of_samples(layer.flat_outputs, self._tangents)
-            tangents.addmm_(layer.of_samples(layer.rows, part), direction[layer.weight].T)
+            add_matmul_(tangents, layer.of_samples(layer.rows, part), direction[layer.weight].T)
             if layer.bias:
                 tangents.add_(direction[layer.bias] - weights[layer.bias])
         logits = self.layers[-1].outputs
@@ -52,14 +53,14 @@ class TangentPass:
         self.layers[-1].outputs.copy_(errors)
         for stage, layer in zip(self._stages[::-1], self.layers[::-1], strict=True):
             deltas = layer.flat_outputs
-            total[layer.weight].addmm_(deltas.T, layer.rows)
+            add_matmul_(total[layer.weight], deltas.T, layer.rows)
             if layer.bias:
                 total[layer.bias].add_(layer.of_samples(deltas, self._batch).sum(0))
             if layer is self.layers[0]:
                 return
-            torch.mm(deltas, weights[layer.weight], out=layer.rows)
+            matmul(deltas, weights[layer.weight], out=layer.rows)
             of_tangents = layer.of_samples(deltas, self._tangents)
-            layer.of_samples(layer.rows, part).addmm_(of_tangents, direction[layer.weight])
+            add_matmul_(layer.of_samples(layer.rows, part), of_tangents, direction[layer.weight])
             gradient = layer.source.scatter()
             if stage.relu:
                 self._gate(layer, gradient, part, self._tangents)

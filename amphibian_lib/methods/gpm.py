@@ -17,6 +17,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from amphibian_lib.gradients import Product
+from amphibian_lib.gradients.matmul import matmul
 from amphibian_lib.gradients.recording import layer_inputs
 from amphibian_lib.memory import TensorStore
 from amphibian_lib.methods.basis import new_directions
@@ -68,9 +69,9 @@ class GPM(Learner):
     def project(self, name: str, rows: Tensor) -> Tensor:
         """rows · (I − M·diag(λ)·Mᵀ)."""
         if name in self.projectors:
-            return rows @ self.projectors[name]
+            return matmul(rows, self.projectors[name])
         M = self.bases[name]
-        return torch.addmm(rows, (rows @ M).mul_(self.importances[name]), M.T, alpha=-1)
+        return rows - matmul(matmul(rows, M).mul_(self.importances[name]), M.T)
 
     def consolidate(self, data: Batches) -> None:
         s, sample = self.settings, self.new_memory(self.settings.samples)

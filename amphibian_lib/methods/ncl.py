@@ -21,6 +21,7 @@ from torch import Tensor, nn
 
 from amphibian_lib.gradients import Product
 from amphibian_lib.gradients.fisher import kronecker_fisher
+from amphibian_lib.gradients.matmul import matmul
 from amphibian_lib.gradients.recording import matrix_layers
 from amphibian_lib.memory import TensorStore
 from amphibian_lib.methods.clipping import add_clipped
@@ -89,7 +90,8 @@ class NCL(Learner):
 
     def _precondition(self, products: dict[str, Product], name: str, bias: str | None) -> None:
         left, right = products[name].with_bias(products[bias]) if bias else products[name]
-        products[name] = Product(left, right @ self.inverse_A[name]).after(self.inverse_G[name])
+        right = matmul(right, self.inverse_A[name])
+        products[name] = Product(left, right).after(self.inverse_G[name])
         if bias:
             products[name], products[bias] = products[name].split_bias()
 

@@ -1,0 +1,41 @@
+"""Matrix products, on the faster of the two libraries that torch ships for processors.
+
+`torch.mm` calls MKL, which uses AVX-512 on Intel's processors alone. oneDNN uses it on AMD's too,
+and is twice as fast there. The choice never depends on a timing, so that runs stay repeatable.
+"""
+
+import torch
+from torch import Tensor
+
+WIDE_VECTORS = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
+FEWEST_TERMS = 2**20  # below this, oneDNN's cost for each call outweighs its speed
+
+# oneDNN allocates each result. Once glibc has freed one large block, it keeps smaller ones for
+# reuse, which spares a page fault for every 4 KB of every product.
+torch.empty(30 * 2**20, dtype=torch.uint8, device="cpu")
+
+
+def matmul(a: Tensor, b: Tensor, out: Tensor | None = None, bias: Tensor | None = None) -> Tensor:
+    """a · b, plus `bias` in every row."""
+    if _suits_onednn(a, b):
+        return _onednn(a, b, bias) if out is None else out.copy_(_onednn(a, b, bias))
+    return torch.mm(a, b, out=out) if bias is None else torch.addmm(bias, a, b, out=out)
+
+
+def add_matmul_(total: Tensor, a: Tensor, b: Tensor, alpha: float = 1) -> Tensor:
+    """total ← total + alpha · a · b."""
+    if _suits_onednn(a, b):
+        return total.add_(_onednn(a, b, None), alpha=alpha)
+    return total.addmm_(a, b, alpha=alpha)
+
+
+def _suits_onednn(a: Tensor, b: Tensor) -> bool:
+    large = a.numel() * b.shape[1] > FEWEST_TERMS
+    return WIDE_VECTORS and large and a.is_cpu and a.dtype == torch.float32
+
+
+def _onednn(a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
+    weight = b.T if b.T.is_contiguous() else b.contiguous().T  # other strides get a slow kernel
+    return torch.ops.mkldnn._linear_pointwise(a, weight, bias, "none", [], "")

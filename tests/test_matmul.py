@@ -1,0 +1,49 @@
+"""Both libraries' products, against float64."""
+
+import pytest
+import torch
+
+from amphibian_lib import Amphibian, LaMAML
+from amphibian_lib.gradients import matmul as products
+from amphibian_lib.networks import cifar_network
+
+LAYOUTS = {
+    "rows": lambda m, n: torch.randn(m, n),
+    "columns": lambda m, n: torch.randn(n, m).T,
+    "slice": lambda m, n: torch.randn(m + 1, n + 3)[1:, 2:-1],
+}
+
+
+@pytest.fixture(params=[False, True], ids=["mkl", "onednn"], autouse=True)
+def library(request, monkeypatch):
+    if request.param and not torch.backends.mkldnn.is_available():
+        pytest.skip("This torch has no oneDNN.")
+    monkeypatch.setattr(products, "WIDE_VECTORS", request.param)
+
+
+@pytest.mark.parametrize("left", LAYOUTS)
+@pytest.mark.parametrize("right", LAYOUTS)
+def test_products_in_any_layout(left, right):
+    a, b, bias = LAYOUTS[left](130, 70), LAYOUTS[right](70, 150), torch.randn(150)
+    exact, out = a.double() @ b.double(), LAYOUTS[left](130, 150)
+    for found, expected in [
+        (products.matmul(a, b), exact),
+        (products.matmul(a, b, out, bias).clone(), exact + bias),
+        (products.add_matmul_(out, a, b, alpha=-3), bias - 2 * exact),
+    ]:
+        torch.testing.assert_close(found.double(), expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("method", [Amphibian, LaMAML])
+def test_a_float32_step_on_the_papers_network_equals_float64_autograd(method):
+    x, y, steps = torch.rand(10, 3, 32, 32), torch.arange(10) % 5, []
+    rate = {"scale_init" if method is Amphibian else "rate_init": 0.001}
+    for dtype in torch.float32, torch.float64:
+        torch.manual_seed(0)
+        learner = method(
+            cifar_network().to(dtype), 5, tuned=dtype == torch.float32, glances=1, **rate
+        )
+        before = learner.gradients.read()
+        learner.observe(x.to(dtype), y, 0)
+        steps.append((learner.gradients.read() - before).double())
+    assert (steps[0] - steps[1]).norm() < 0.01 * steps[1].norm()
