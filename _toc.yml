@@ -6,6 +6,16 @@ parts:
       - file: notebooks/forgetting.ipynb
       - file: notebooks/split_cifar100.ipynb
       - file: notebooks/experiment.ipynb
+  - caption: Deriving Amphibian
+    chapters:
+      - file: notebooks/online_problem.ipynb
+      - file: notebooks/gradient_space.ipynb
+      - file: notebooks/inner_loop.ipynb
+      - file: notebooks/alignment.ipynb
+      - file: notebooks/scale_update.ipynb
+      - file: notebooks/from_scratch.ipynb
+      - file: notebooks/amphibian_beta.ipynb
+      - file: book/paper-index
   - caption: Manual
     chapters:
       - file: book/install

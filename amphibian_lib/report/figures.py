@@ -35,6 +35,8 @@ COLOURS = {
     )
     for method in methods.split()
 }
+#: For lines that are not methods. Amphibian and SGD appear throughout, so theirs are kept back.
+SPARE_COLOURS = [c for c in PALETTE if c not in (COLOURS["amphibian"], COLOURS["sgd"])]
 
 
 def use_style() -> None:
@@ -49,8 +51,7 @@ def colours(labels: Iterable[str]) -> dict[str, Colour]:
     for name in (names := list(dict.fromkeys(labels))):
         if name in COLOURS and COLOURS[name] not in chosen.values():
             chosen[name] = COLOURS[name]
-    taken = [*chosen.values(), COLOURS["amphibian"], COLOURS["sgd"]]
-    spare = cycle([colour for colour in PALETTE if colour not in taken] or PALETTE)
+    spare = cycle([c for c in SPARE_COLOURS if c not in chosen.values()] or PALETTE)
     return {name: chosen.get(name) or next(spare) for name in names}
 
 
