@@ -16,7 +16,7 @@ from amphibian_lib.data.rotation import split_by_angle
 from amphibian_lib.data.standardise import standardised
 from amphibian_lib.data.stream import Augmentation, Stream, Task
 from amphibian_lib.data.tasks import other_classes, split_by_class
-from amphibian_lib.experiments import paper_settings
+from amphibian_lib.experiments import digits_settings, paper_settings
 from amphibian_lib.validation import Validated
 
 
@@ -66,7 +66,7 @@ BENCHMARKS = {
         network=networks.digits_network,
         threads=1,
         digest="3bf022de6f4296d4",
-        settings={"amphibian": {"glances": 1}, "sgd": {"lr": 0.3}},
+        settings=digits_settings.DIGITS,
     ),
     "split-cifar100": Benchmark(
         summary="20 tasks of 5 CIFAR-100 classes, as in the paper",

@@ -1,0 +1,29 @@
+"""Each method's settings on `digits`: one glance, and the best of `results/digits-tuning/`.
+
+Replay sizes were fixed beforehand: a batch's worth, the whole memory for GEM and A-GEM, and few
+enough for MER to finish in seconds.
+"""
+
+from typing import Any
+
+_CHOSEN: dict[str, dict[str, Any]] = {
+    "amphibian": {},
+    "sgd": {"lr": 0.3},
+    "joint": {"lr": 0.1},
+    "er": {"lr": 0.3, "replay": 10},
+    "gem": {"lr": 0.3, "per_task": 20},
+    "agem": {"lr": 0.3, "per_task": 20},
+    "mer": {"beta": 0.1, "replay": 2},
+    "derpp": {"lr": 0.3},
+    "cls-er": {"lr": 0.3, "decay": 0.9},
+    "la-maml": {"rate_init": 0.3},
+    "la-maml-no-rehearsal": {"rate_init": 0.3},
+    "meta-sgd": {"outer_lr": 0.3},
+    "maml": {"outer_lr": 0.3},
+    "ewc": {"lr": 1.0, "strength": 10},
+    "si": {"lr": 0.01, "strength": 10},
+    "gpm": {"lr": 0.3, "threshold": 0.9},
+    "sgp": {"lr": 0.3, "threshold": 0.9},
+    "ncl": {"lr": 0.3, "prior": 50},
+}
+DIGITS = {method: chosen | {"glances": 1} for method, chosen in _CHOSEN.items()}
