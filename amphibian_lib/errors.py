@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """Training cannot go on: it diverged, or its files cannot be read or written."""
+
+
+class Diverged(RunError):
+    """The loss or the weights are no longer finite."""

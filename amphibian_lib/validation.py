@@ -17,10 +17,11 @@ def require_known(kind: str, names: Iterable[object], known: Collection[str]) ->
     """Refuse a name that is not in `known`, and suggest the nearest one that is."""
     for name in names:
         if not isinstance(name, str) or name not in known:
-            nearest = difflib.get_close_matches(str(name).lower(), known, n=1, cutoff=0)
-            hint = (
-                f" Did you mean {nearest[0]!r}? Choose from: {', '.join(known)}." if known else ""
-            )
+            typed = str(name).lower()
+            swapped = [other for other in known if sorted(other) == sorted(typed)]
+            nearest = difflib.get_close_matches(typed, swapped or known, n=1, cutoff=0)
+            choices = ", ".join(sorted(known))
+            hint = f" Did you mean {nearest[0]!r}? Choose from: {choices}." if known else ""
             raise InputError(f"Unknown {kind} {name!r}.{hint}")
 
 

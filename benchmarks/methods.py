@@ -31,7 +31,9 @@ TIMED_BATCHES = 24
 LOOK_AT_TASK = "ewc", "gpm", "sgp", "ncl"
 #: Rows whose settings are changed to match their source.
 VARIANTS = {"ncl, linear layers only": ("ncl", {"convolutions": False})}
-ROWS = {name: (name, {}) for name in METHODS if name not in ("amphibian", "joint")} | VARIANTS
+ROWS: dict[str, tuple[str, dict[str, Any]]] = {
+    name: (name, {}) for name in METHODS if name not in ("amphibian", "joint")
+} | VARIANTS
 
 Peer = Callable[[str, dict[str, Any]], Any]
 

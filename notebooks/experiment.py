@@ -49,6 +49,7 @@ settings = {}  # changes to the benchmark's settings
 data = None  # the folder of data sets
 out = "runs"  # the folder for records and checkpoints
 device = "auto"
+probes = None  # any of "curves", "landscapes" and "transfer", or "all"
 _declared = dict(globals())
 
 # %%

@@ -16,16 +16,19 @@ from amphibian_lib.probes.fingerprint import fingerprint
 from amphibian_lib.report import RESULTS, figures, stored, tables
 
 
-@pytest.mark.parametrize("path", sorted(RESULTS.rglob("*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(RESULTS.glob("*/*")), ids=lambda path: path.stem)
 def test_a_stored_record_still_describes_the_code(path):
     record = read_record(path)
     settings, _ = resolve_settings(record["method"], record["benchmark"], record["settings"])
     today = fingerprint(METHODS[record["method"]], dict(settings))
     assert today == pytest.approx(record["fingerprint"], rel=2e-5)
     assert run_name(record) == path.stem
-    assert record["acc"] == pytest.approx(average_accuracy(record["accuracy"]))
-    assert record["bwt"] == pytest.approx(backward_transfer(record["accuracy"]))
     assert not record["provenance"]["commit"].endswith("-dirty")
+    if "stopped" in record:
+        return
+    assert record["acc"] == pytest.approx(average_accuracy(record["accuracy"]))
+    if not METHODS[record["method"]].mixes_tasks:
+        assert record["bwt"] == pytest.approx(backward_transfer(record["accuracy"]))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,9 @@ from PIL import Image
 from amphibian_lib import SGD, InputError, Learner, RunError, run
 from amphibian_lib.cli import main
 from amphibian_lib.experiments import runs
+from amphibian_lib.experiments.records import read_records
 from amphibian_lib.experiments.request import resolve_settings
+from amphibian_lib.report.export import report
 
 
 def test_sgd_forgets_digits_and_amphibian_does_not_with_no_network(tmp_path, monkeypatch):
@@ -109,6 +111,16 @@ def test_divergence_stops_the_run_with_its_cause(tmp_path):
     with pytest.raises(RunError, match=r"task 1, batch \d+\. Training diverged.*lr=1e\+20"):
         run("sgd", "digits", settings={"lr": 1e20}, out=tmp_path)
     assert not list(tmp_path.glob("*.json"))
+    [stopped] = read_records(tmp_path, ".diverged")
+    assert (stopped["settings"]["lr"], stopped["stopped"]["task"]) == (1e20, 1)
+
+
+def test_a_report_names_the_runs_that_diverged(tmp_path, caplog):
+    run("sgd", "digits", tasks=1, out=tmp_path)
+    with pytest.raises(RunError):
+        run("sgd", "digits", 3, 1, {"lr": 1e20}, out=tmp_path)
+    assert "1e+20" not in report(tmp_path)
+    assert "sgd (lr=1e+20) on digits, seed 3, diverged in task 1" in caplog.text
 
 
 def test_a_run_at_chance_says_so_even_when_reused(tmp_path, caplog):

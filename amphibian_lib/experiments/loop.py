@@ -7,7 +7,7 @@ from functools import partial
 from tqdm import tqdm
 
 from amphibian_lib.data.stream import Split, Stream
-from amphibian_lib.errors import RunError
+from amphibian_lib.errors import Diverged
 from amphibian_lib.experiments.progress import Progress
 from amphibian_lib.methods import Learner
 from amphibian_lib.probes import Probe
@@ -66,9 +66,9 @@ def _learn_batch(learner: Learner, stream: Stream, progress: Progress) -> None:
     try:
         with progress.timing("train"):
             learner.observe(x, y, progress.task, original)
-    except RunError as error:
+    except Diverged as error:
         where = f"task {progress.task + 1}, batch {progress.batch + 1}"
-        raise RunError(f"Stopped at {where}. {error}") from error
+        raise Diverged(f"Stopped at {where}. {error}") from error
     progress.batch += 1
 
 

@@ -1,4 +1,6 @@
-"""From a finished run's measurements to the results in its record."""
+"""From a run's measurements to the results in its record."""
+
+from datetime import UTC, datetime
 
 from amphibian_lib.experiments.progress import Progress
 from amphibian_lib.experiments.records import Record
@@ -34,4 +36,18 @@ def summarise(progress: Progress, learner: Learner, chance: float) -> Record:
         "accuracy_axes": ["after learning task", "measured on task"],
         "accuracy": matrix,
         "memory": footprint(learner),
+    }
+
+
+def where_it_stopped(progress: Progress) -> Record:
+    """For a run that diverged: the batch, counted from 1, and the rows of the finished tasks."""
+    stopped = {"task": progress.task + 1, "batch": progress.batch + 1}
+    return {"stopped": stopped, "accuracy": progress.accuracy}
+
+
+def time_taken(progress: Progress) -> Record:
+    return {
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "seconds": {phase: round(s, 2) for phase, s in progress.seconds.items()},
+        "cpu_seconds": {phase: round(s, 2) for phase, s in progress.cpu_seconds.items()},
     }

@@ -15,7 +15,11 @@ Record = dict[str, Any]
 
 #: Runs that agree on these are the same run.
 IDENTITY = ("method", "benchmark", "seed", "tasks", "settings", "data", "network", "fingerprint")
-REQUIRED = (*IDENTITY, "accuracy", "acc", "bwt", "notes", "probes", "provenance")
+FINISHED, DIVERGED = ".json", ".diverged"
+REQUIRED = {
+    FINISHED: (*IDENTITY, "accuracy", "acc", "bwt", "notes", "probes", "provenance"),
+    DIVERGED: (*IDENTITY, "accuracy", "stopped", "provenance"),
+}
 
 
 def run_name(record: Record) -> str:
@@ -37,7 +41,8 @@ def read_record(path: Path) -> Record:
         record = json.loads(path.read_bytes())
         if record["format"] != FORMAT:
             raise RunError(f"{path} has format {record['format']}; this version reads {FORMAT}.")
-        if missing := [key for key in REQUIRED if key not in record]:
+        required = REQUIRED.get(path.suffix, REQUIRED[FINISHED])
+        if missing := [key for key in required if key not in record]:
             raise KeyError(*missing)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise RunError(
@@ -46,11 +51,11 @@ def read_record(path: Path) -> Record:
     return record
 
 
-def read_records(folder: Path) -> list[Record]:
-    """Every record in `folder` and below it. Hidden files and folders are passed over."""
+def read_records(folder: Path, suffix: str = FINISHED) -> list[Record]:
+    """The finished runs, or the `DIVERGED` ones, in and below `folder`, less hidden files."""
     return [
         read_record(path)
-        for path in sorted(folder.rglob("*.json"))
+        for path in sorted(folder.rglob(f"*{suffix}"))
         if not any(part.startswith(".") for part in path.relative_to(folder).parts)
     ]
 

@@ -13,15 +13,22 @@ import torch
 from amphibian_lib.data.images import Dataset
 from amphibian_lib.data.sources import data_folder
 from amphibian_lib.data.stream import MixedStream, Stream
-from amphibian_lib.errors import InputError, RunError
+from amphibian_lib.errors import Diverged, InputError, RunError
 from amphibian_lib.experiments.benchmarks import BENCHMARKS
 from amphibian_lib.experiments.checkpoints import load_checkpoint, save_checkpoint
 from amphibian_lib.experiments.files import exclusive
 from amphibian_lib.experiments.loop import train
-from amphibian_lib.experiments.outcome import summarise
+from amphibian_lib.experiments.outcome import summarise, time_taken, where_it_stopped
 from amphibian_lib.experiments.progress import Progress
 from amphibian_lib.experiments.provenance import describe_environment
-from amphibian_lib.experiments.records import FORMAT, Record, read_record, run_name, write_record
+from amphibian_lib.experiments.records import (
+    DIVERGED,
+    FORMAT,
+    Record,
+    read_record,
+    run_name,
+    write_record,
+)
 from amphibian_lib.experiments.request import Arguments, Request
 from amphibian_lib.methods import METHODS, Learner
 from amphibian_lib.probes import ALWAYS, OPTIONAL
@@ -109,13 +116,25 @@ def _finish(
     wanted = {*request.probes, *(earlier["probes"] if earlier else ())}
     request = replace(request, probes=[name for name in OPTIONAL if name in wanted])
     checkpoint = path.parent / "checkpoints" / f"{'+'.join([path.stem, *request.probes])}.pt"
-    record = record | _train(request, learner, stream, checkpoint, timer, bar)
+    environment = describe_environment(request.device)
+    progress = _resumed(learner, checkpoint, request.device, environment)
+    progress.add_time(timer.seconds, timer.cpu_seconds)
+    try:
+        found = _train(request, learner, stream, checkpoint, progress, bar)
+    except Diverged:
+        record = record | where_it_stopped(progress) | {"provenance": environment}
+        write_record(path.with_suffix(DIVERGED), record)
+        raise
+    chance = sum(100 / len(task.classes) for task in stream.tasks) / len(stream.tasks)
+    record = record | summarise(progress, learner, chance)
+    record |= {"probes": found, "provenance": environment | {"time": time_taken(progress)}}
     if earlier and earlier["accuracy"] != record["accuracy"]:
         kept = path.with_suffix(f".{datetime.now(UTC):%Y%m%dT%H%M%S}.replaced")
         write_record(kept, earlier)
         record["notes"].append(f"An earlier run gave another result, kept as {kept.name}.")
     write_record(path, record)
     checkpoint.unlink(missing_ok=True)
+    path.with_suffix(DIVERGED).unlink(missing_ok=True)
 
 
 @contextmanager
@@ -178,18 +197,27 @@ def _describe(request: Request, dataset: Dataset, stream: Stream, learner: Learn
     }
 
 
-def _train(
-    request: Request, learner: Learner, stream: Stream, checkpoint: Path, timer: Progress, bar: bool
-) -> Record:
-    """The part of the record that training yields."""
-    environment = describe_environment(request.device)
+def _resumed(
+    learner: Learner, checkpoint: Path, device: torch.device, environment: dict[str, Any]
+) -> Progress:
     progress = Progress()
     if checkpoint.exists():
-        progress = load_checkpoint(checkpoint, learner, request.device)
+        progress = load_checkpoint(checkpoint, learner, device)
         log.info("Resuming at task %d, batch %d.", progress.task + 1, progress.batch + 1)
     if environment not in progress.environments:
         progress.environments.append(environment)
-    progress.add_time(timer.seconds, timer.cpu_seconds)
+    return progress
+
+
+def _train(
+    request: Request,
+    learner: Learner,
+    stream: Stream,
+    checkpoint: Path,
+    progress: Progress,
+    bar: bool,
+) -> dict[str, Any]:
+    """Go on to the end of the stream, and return what each probe found."""
     split = request.stream_settings.evaluate_on
     probes = {
         name: kind(learner, stream, split, progress.probes.setdefault(name, []))
@@ -205,14 +233,4 @@ def _train(
         label=f"{request.method} on {request.benchmark}" if bar else None,
     )
     with progress.timing("probes"):
-        found = {name: probe.result() for name, probe in probes.items()}
-    time = {
-        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-        "seconds": {phase: round(s, 2) for phase, s in progress.seconds.items()},
-        "cpu_seconds": {phase: round(s, 2) for phase, s in progress.cpu_seconds.items()},
-    }
-    chance = sum(100 / len(task.classes) for task in stream.tasks) / len(stream.tasks)
-    return summarise(progress, learner, chance) | {
-        "probes": found,
-        "provenance": environment | {"time": time},
-    }
+        return {name: probe.result() for name, probe in probes.items()}

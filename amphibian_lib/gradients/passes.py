@@ -69,7 +69,7 @@ class Pass:
     def products(self, weights: Matrices, gradient: Tensor, out: Matrices) -> dict[str, Product]:
         """From the logits' gradient, that of each parameter. Those multiplied out go in `out`."""
         self.layers[-1].outputs.copy_(gradient)
-        products = {}
+        products: dict[str, Product] = {}
         for layer in reversed(self.layers):
             products |= layer.products(out)
             if layer is not self.layers[0]:

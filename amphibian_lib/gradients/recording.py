@@ -38,7 +38,7 @@ class Call(NamedTuple):
 
 def matrix_layers(model: nn.Module) -> dict[MatrixLayer, str]:
     """The layers that multiply their inputs by one trainable matrix, and that matrix's name."""
-    names = {p: name for name, p in model.named_parameters() if p.requires_grad}
+    names: dict[Tensor, str] = {p: name for name, p in model.named_parameters() if p.requires_grad}
     return {
         layer: names[layer.weight]
         for layer in model.modules()

@@ -9,7 +9,6 @@ Backpropagating through that pass gives the Hessian times u. The ȧ rows meet th
 the batch's own rows, so they ride along below them, and the batch's gradient comes in the same go.
 """
 
-import torch
 from torch import Tensor
 
 from amphibian_lib.gradients.layers import Layer, Stage, relu_backward

@@ -70,9 +70,9 @@ class CLSER(Distilling):
             return self.step(self.on(x, y), self.working)
         past_x, past_y = self.draw()
         replay, past = self.on(past_x, past_y), slice(len(y), None)
-        logits = [replay.logits(average) for average in (stable, self.plastic)]
-        of_stable, of_plastic = (replay.cross_entropy(z, reduction="none") for z in logits)
-        targets = torch.where((of_stable < of_plastic)[:, None], *logits)
+        slow, fast = replay.logits(stable), replay.logits(self.plastic)
+        of_slow, of_fast = (replay.cross_entropy(z, reduction="none") for z in (slow, fast))
+        targets = torch.where((of_slow < of_fast)[:, None], slow, fast)
         both = self.on(torch.cat([x, past_x]), torch.cat([y, past_y]))
 
         def loss(z: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from amphibian_lib.data.stream import Augmentation
-from amphibian_lib.errors import InputError, RunError
+from amphibian_lib.errors import Diverged, InputError
 from amphibian_lib.gradients import Gradients
 from amphibian_lib.gradients.heads import exclude, foreign_outputs
 from amphibian_lib.memory import Memory
@@ -112,7 +112,7 @@ class Learner(nn.Module):
             del self.original
             if not (loss.isfinite() and weights.sum().isfinite()):
                 cause = "the weights overflowed" if loss.isfinite() else f"the loss is {loss}"
-                raise RunError(
+                raise Diverged(
                     f"Training diverged: {cause}, although the inputs are finite. "
                     f"Try smaller rates, or clipping. The settings were {self.settings}."
                 )

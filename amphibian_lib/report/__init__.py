@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from amphibian_lib.errors import InputError
-from amphibian_lib.experiments.records import Record, read_records
+from amphibian_lib.experiments.records import DIVERGED, Record, read_records
 
 RESULTS = Path(__file__).parents[2] / "results"
 
@@ -14,3 +14,8 @@ def stored(study: str, **wanted: object) -> list[Record]:
     if not records:
         raise InputError(f"{RESULTS / study} holds no record with {wanted}.")
     return records
+
+
+def diverged(study: str) -> list[Record]:
+    """The book's runs in `results/<study>` that did not finish, because they diverged."""
+    return read_records(RESULTS / study, DIVERGED)

@@ -1,5 +1,6 @@
 """A folder of records as text, CSV, Markdown or LaTeX. In each, a user's names stay plain text."""
 
+import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -7,10 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from amphibian_lib.errors import InputError
-from amphibian_lib.experiments.records import Record, read_records
+from amphibian_lib.experiments.records import DIVERGED, Record, read_records
 from amphibian_lib.report.comparison import by_problem, comparison, summary
-from amphibian_lib.report.tables import MISSING, problem
+from amphibian_lib.report.tables import MISSING, label, problem
 from amphibian_lib.validation import require_known
+
+log = logging.getLogger(__name__)
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\~{}", "^": r"\^{}", "±": r"$\pm$", MISSING: "--"}
 LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"} | {sign: f"${sign}$" for sign in "<>|"}
@@ -23,6 +26,9 @@ def report(folder: str | Path, format: str = "text") -> str:
     folder = Path(folder).expanduser()
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder.")
+    for run in read_records(folder, DIVERGED):
+        where = "{benchmark}, seed {seed}, diverged in task {stopped[task]}".format_map(run)
+        log.warning("Not in the tables: %s.", _printable(f"{label(run)} on {where}"))
     if not (records := read_records(folder)):
         raise InputError(f"{folder} holds no records.")
     groups = by_problem(records)
@@ -43,7 +49,7 @@ def _printable(text: str) -> str:
 
 
 def _text(title: str, table: pd.DataFrame) -> str:
-    wrapped = [name.replace(" ACC", "\nACC").replace(" BWT", "\nBWT") for name in table]
+    wrapped = [name.replace(" ACC", "\nACC").replace(" BWT", "\nBWT") for name in table.columns]
     wrapped = [re.sub(r" (?=\(m|\(M|Amph)", "\n", name) for name in wrapped]
     body = table.to_markdown(index=False, tablefmt="simple", headers=wrapped, disable_numparse=True)
     return f"{title}\n\n{body}\n"
