@@ -1,7 +1,7 @@
 """Time a glance of each baseline on Split CIFAR-100, beside its floor and another implementation.
 
-Each method first sees a little of ten tasks, so that it is timed as in the middle of a run. The
-implementations are then timed in turn, round after round, on one thread and on the same batches.
+Each method first sees a little of earlier tasks, so that it is timed as in the middle of a run.
+The implementations are then timed in turn, round after round, on one thread and the same batches.
 """
 
 import argparse
@@ -24,16 +24,20 @@ from amphibian_lib.methods import METHODS
 
 NAME = "split-cifar100"
 BENCHMARK = BENCHMARKS[NAME]
-PAST_TASKS, GLANCES = 10, 2
+#: Three past tasks fill every replay draw. These methods, or their sources, slow with each task.
+PAST_TASKS = {"gem": 10, "agem": 10, "ewc": 10}
 #: Batches handed over at the end of a past task, and of the timed one.
 PAST_BATCHES = {"gpm": 12, "sgp": 12}
 TIMED_BATCHES = 24
 LOOK_AT_TASK = "ewc", "gpm", "sgp", "ncl"
-#: Rows whose settings are changed to match their source.
-VARIANTS = {"ncl, linear layers only": ("ncl", {"convolutions": False})}
+#: Row → its method, and changes to the paper's settings.
 ROWS: dict[str, tuple[str, dict[str, Any]]] = {
-    name: (name, {}) for name in METHODS if name not in ("amphibian", "joint")
-} | VARIANTS
+    **{name: (name, {}) for name in METHODS if name not in ("amphibian", "joint")},
+    # Wide bases, as late in a run. They slow our projection, and not the sources'.
+    **{name: (name, {"threshold": 0.9999, "threshold_step": 0}) for name in ("gpm", "sgp")},
+    "mer": ("mer", {"glances": 1}),  # one round for each sample is 260 steps already
+    "ncl, linear layers only": ("ncl", {"convolutions": False}),  # as in the source
+}
 
 Peer = Callable[[str, dict[str, Any]], Any]
 
@@ -41,7 +45,8 @@ Peer = Callable[[str, dict[str, Any]], Any]
 def measure(row: str, stream: Stream, rounds: int, peer: Peer | None) -> dict[str, Any]:
     """Milliseconds for a glance in each round, and for one end of a task."""
     name, changes = ROWS[row]
-    settings = dict(resolve_settings(name, NAME, changes | {"glances": GLANCES})[0])
+    past = PAST_TASKS.get(name, 3)
+    settings = dict(resolve_settings(name, NAME, changes)[0])
     learners = {"ours": METHODS[name](BENCHMARK.network(), BENCHMARK.classes_per_task, **settings)}
     if peer and (other := peer(name, settings)) is not None:
         learners["peer"] = other
@@ -50,22 +55,23 @@ def measure(row: str, stream: Stream, rounds: int, peer: Peer | None) -> dict[st
         return [*islice(stream.tasks[task].splits["train"].batches(stream.batch_size), batches)]
 
     for learner in learners.values():
-        for task in range(PAST_TASKS):
+        for task in range(past):
             learner.observe(*stream.batch(task, 0), task)
             learner.end_task(task_data(task, PAST_BATCHES.get(name, 1)))
-        learner.observe(*stream.batch(PAST_TASKS, 0), PAST_TASKS)
+        learner.observe(*stream.batch(past, 0), past)
 
-    step = partial(learners["ours"].observe, *stream.batch(PAST_TASKS, 1), PAST_TASKS)
+    step = partial(learners["ours"].observe, *stream.batch(past, 1), past)
     flops, floor = count_flops(step), Floor()
     times: dict[str, list[float]] = {key: [] for key in ("floor", *learners)}
     for index in range(rounds):
-        batch = stream.batch(PAST_TASKS, index + 2)
+        batch = stream.batch(past, index + 2)
         times["floor"].append(floor.milliseconds(flops))
         for key, learner in learners.items():
-            times[key].append(milliseconds(partial(learner.observe, *batch, PAST_TASKS)))
-    data = task_data(PAST_TASKS, TIMED_BATCHES)
+            times[key].append(milliseconds(partial(learner.observe, *batch, past)))
+    data = task_data(past, TIMED_BATCHES)
+    glances = settings["glances"]
     return {
-        "glance": {key: [round(ms / GLANCES, 2) for ms in each] for key, each in times.items()},
+        "glance": {key: [round(ms / glances, 2) for ms in each] for key, each in times.items()},
         "end_task": {
             key: round(milliseconds(partial(learner.end_task, data)))
             for key, learner in learners.items()
@@ -76,7 +82,7 @@ def measure(row: str, stream: Stream, rounds: int, peer: Peer | None) -> dict[st
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--methods", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--data", type=Path, metavar="DIR", help="as for `amphibian run`")
     parser.add_argument(

@@ -23,9 +23,10 @@ def library(request, monkeypatch):
 
 @pytest.mark.parametrize("left", LAYOUTS)
 @pytest.mark.parametrize("right", LAYOUTS)
-def test_products_in_any_layout(left, right):
-    a, b, bias = LAYOUTS[left](130, 70), LAYOUTS[right](70, 150), torch.randn(150)
-    exact, out = a.double() @ b.double(), LAYOUTS[left](130, 150)
+@pytest.mark.parametrize("height", [130, 170])
+def test_products_in_any_layout(left, right, height):
+    a, b, bias = LAYOUTS[left](height, 70), LAYOUTS[right](70, 150), torch.randn(150)
+    exact, out = a.double() @ b.double(), LAYOUTS[left](height, 150)
     for found, expected in [
         (products.matmul(a, b), exact),
         (products.matmul(a, b, out, bias).clone(), exact + bias),

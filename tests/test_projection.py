@@ -125,7 +125,7 @@ def test_the_kronecker_sum_of_equals_doubles_each_factor():
 def test_ncl_takes_a_natural_gradient_step_on_loss_and_prior():
     learner = NCL(wide_network(), 2, glances=1, prior=25)
     gradients, batch = learner.gradients, learn_task(learner, 0)
-    new, anchor = kronecker_fisher(gradients, [batch]), gradients.read()
+    new, anchor = kronecker_fisher(gradients, [batch], gradients.matrices), gradients.read()
     learner.observe(*tiny_batch(1), 1)
     (x, y), before = tiny_batch(1), gradients.read()
     gradient = gradients.on(x, y).gradient(before)[1]

@@ -44,7 +44,7 @@ def test_the_fisher_of_a_linear_softmax_has_its_closed_form():
     model, x = nn.Sequential(nn.Linear(3, 4, bias=False)).double(), torch.randn(1, 3).double()
     p, data = model(x).softmax(1).detach()[0], [(x, torch.tensor([0]))]
     assert_close(diagonal_fisher(Gradients(model), data).view(4, 3), (p * (1 - p))[:, None] * x**2)
-    [(A, G)] = kronecker_fisher(Gradients(model), data).values()
+    [(A, G)] = kronecker_fisher(Gradients(model), data, ["0.weight"]).values()
     assert_close((A, G), (x.T @ x, p.diag() - p.outer(p)))
 
 
@@ -52,7 +52,9 @@ def test_a_convolutions_factors_average_patches_and_sum_errors():
     conv = nn.Conv2d(40, 2, 3, stride=2, padding=2, dilation=2)  # 361 columns: more than a block
     model = nn.Sequential(conv, nn.AdaptiveAvgPool2d(1), nn.Flatten()).double()
     x = torch.randn(5, 40, 4, 6).double()
-    [(A, G)] = kronecker_fisher(Gradients(model), [(x, torch.zeros(5).long())]).values()
+    [(A, G)] = kronecker_fisher(
+        Gradients(model), [(x, torch.zeros(5).long())], ["0.weight"]
+    ).values()
     patches = nn.functional.unfold(x, 3, 2, 2, 2).unflatten(1, (40, 9)).permute(0, 3, 2, 1)
     a, p = (
         nn.functional.pad(patches.reshape(30, 360), (0, 1), value=1),

@@ -7,7 +7,7 @@ Both are means over samples, and exact expectations over the labels of each samp
 The model should be in evaluation mode, so that no sample affects another.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 import torch
 import torch.nn.functional as F
@@ -31,8 +31,10 @@ def diagonal_fisher(gradients: Gradients, data: Batches) -> Tensor:
     return total.div_(samples)
 
 
-def kronecker_fisher(gradients: Gradients, data: Batches) -> dict[str, tuple[Tensor, Tensor]]:
-    """For each matrix, A = E[aaᵀ] and G = E[δδᵀ], so that its block of F is about A ⊗ G.
+def kronecker_fisher(
+    gradients: Gradients, data: Batches, matrices: Container[str]
+) -> dict[str, tuple[Tensor, Tensor]]:
+    """For each of `matrices`, A = E[aaᵀ] and G = E[δδᵀ], so that its block of F is about A ⊗ G.
 
     a is the layer's input, with a 1 appended if it has a bias in `gradients.biases`, and δ the
     gradient at its output. Over a convolution's positions, A is averaged and G summed.
@@ -42,7 +44,7 @@ def kronecker_fisher(gradients: Gradients, data: Batches) -> dict[str, tuple[Ten
     rows: dict[str, int] = {}
     samples = 0
     for x, y in data:
-        for call, deltas in _deltas(gradients.on(x, y)):
+        for call, deltas in _deltas(gradients.on(x, y), matrices):
             name, a = call.weight, call.rows().flatten(0, 1)
             a = F.pad(a, (0, 1), value=1) if name in gradients.biases else a
             for totals, values in (A, a), (G, deltas.flatten(0, 2)):
@@ -64,11 +66,11 @@ def _errors(objective: Objective, logits: Tensor) -> Iterator[Tensor]:
         yield (p * one_hot).sum(1, keepdim=True).sqrt() * (one_hot - p)
 
 
-def _deltas(objective: Objective) -> Iterator[tuple[Call, Tensor]]:
-    """Each call of a layer, and its δ indexed by (label, sample, position, output)."""
+def _deltas(objective: Objective, matrices: Container[str]) -> Iterator[tuple[Call, Tensor]]:
+    """Each use of one of `matrices`, and its δ indexed by (label, sample, position, output)."""
     with torch.enable_grad():
         logits, calls = record_calls(objective.model, objective.x)
-    calls = [call for call in calls if call.outputs.requires_grad]
+    calls = [call for call in calls if call.weight in matrices and call.outputs.requires_grad]
     outputs = [call.outputs for call in calls]
     by_label = [
         torch.autograd.grad(logits, outputs, errors, retain_graph=True, materialize_grads=True)
@@ -80,7 +82,7 @@ def _deltas(objective: Objective) -> Iterator[tuple[Call, Tensor]]:
 
 def _add_by_layer(gradients: Gradients, x: Tensor, y: Tensor, total: Matrices) -> None:
     """In a stack, a sample's gradient for a layer is its own δᵀ · rows."""
-    for call, deltas in _deltas(gradients.on(x, y)):
+    for call, deltas in _deltas(gradients.on(x, y), total):
         matrix, rows = total[call.weight], call.rows()
         if rows.shape[1] == 1:  # the square of an outer product is the outer product of the squares
             add_matmul_(matrix, deltas.square().sum((0, 2)).T, rows[:, 0].square())

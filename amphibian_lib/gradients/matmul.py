@@ -37,5 +37,8 @@ def _suits_onednn(a: Tensor, b: Tensor) -> bool:
 
 
 def _onednn(a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None and not a.is_contiguous() and b.shape[1] < len(a):
+        # The left factor gets copied into row order, so put the smaller one there.
+        return _onednn(b.T, a.T, None).T.contiguous()
     weight = b.T if b.T.is_contiguous() else b.contiguous().T  # other strides get a slow kernel
     return torch.ops.mkldnn._linear_pointwise(a, weight, bias, "none", [], "")

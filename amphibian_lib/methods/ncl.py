@@ -76,9 +76,7 @@ class NCL(Learner):
 
     def consolidate(self, data: Batches) -> None:
         root = self.settings.prior**0.5
-        for name, (new_A, new_G) in kronecker_fisher(self.gradients, data).items():
-            if name not in self.protected:
-                continue
+        for name, (new_A, new_G) in kronecker_fisher(self.gradients, data, self.protected).items():
             if name not in self.A:
                 self.A[name], self.G[name] = (
                     m.new_ones(len(m)).diag() / root for m in (new_A, new_G)

@@ -1,4 +1,4 @@
-"""The paper's measures of fast learning, from the probes in a record."""
+"""The paper's analyses, from the probes in a record."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ import pandas as pd
 
 from amphibian_lib.errors import InputError
 from amphibian_lib.experiments.records import Record
-from amphibian_lib.report.tables import label, require_comparable
+from amphibian_lib.report.tables import label, require_comparable, results_table
 
 TARGET = 0.9  # of the reference's final accuracy
 
@@ -73,3 +73,20 @@ def transfer_table(records: Sequence[Record]) -> pd.DataFrame:
         rows.append((scores.mean(), scores[0], found["rates"][best]))
     index = pd.Index([label(record) for record in records], name="method")
     return pd.DataFrame(rows, index, ["transfer (%)", "before task 1 (%)", "adaptation rate"])
+
+
+def beta_table(records: Sequence[Record]) -> pd.DataFrame:
+    """ACC, BWT and few-shot transfer of runs of Amphibian, by their β."""
+    table = results_table(records).assign(transfer=transfer_table(records).iloc[:, 0].to_numpy())
+    betas = pd.Index([record["settings"]["beta"] for record in records], name="β")
+    return table.set_axis(betas).rename(columns={"transfer": "transfer (%)"}).sort_index()
+
+
+def loss_rises(records: Sequence[Record]) -> pd.DataFrame:
+    """How much each mapped task's loss rose, from that task's end to the end of the run."""
+    require_comparable(records)
+    rows = [
+        {f"task {p['task']}": p["path_loss"][-1] - p["path_loss"][0] for p in planes}
+        for planes in (probed(record, "landscapes") for record in records)
+    ]
+    return pd.DataFrame(rows, pd.Index([label(record) for record in records], name="method"))

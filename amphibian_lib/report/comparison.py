@@ -21,7 +21,7 @@ from amphibian_lib.report.tables import (
 )
 
 COLUMNS = [
-    *("acc", "acc_std", "bwt", "bwt_std", "seeds", "verdict"),
+    *("acc", "acc_std", "bwt", "bwt_std", "seeds", "verdict", "tolerance"),
     *("published_acc", "published_acc_std", "published_bwt", "published_bwt_std"),
     *("acc_minus_amphibian", "training_minutes", "extra_bytes", "stored_samples"),
 ]
@@ -174,4 +174,7 @@ def _unmeasured(name: str, paper: Published, rivals: list[Record], tasks: int) -
 
 
 def _printed(paper: Published) -> dict[str, Any]:
-    return {f"published_{key}": getattr(paper, key) for key in ("acc", "acc_std", "bwt", "bwt_std")}
+    keys = "acc", "acc_std", "bwt", "bwt_std"
+    return {f"published_{key}": getattr(paper, key) for key in keys} | {
+        "tolerance": paper.tolerance
+    }

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from amphibian_lib.experiments.records import Record
-from amphibian_lib.report.analyses import learning_curves, probed
+from amphibian_lib.report.analyses import learning_curves, learning_efficiency, probed
 from amphibian_lib.report.figures import PALETTE, colours
 from amphibian_lib.report.tables import label, require_comparable
 
@@ -31,6 +31,17 @@ def plot_learning_curves(records: Sequence[Record]) -> Axes:
         ax=axes,
     )
     sns.move_legend(axes, "center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return axes
+
+
+def plot_efficiency(record: Record, reference: Record) -> Axes:
+    """Task learning efficiency, task by task. A hatched bar is a target that was never reached."""
+    shares, name = learning_efficiency(record, reference), label(record)
+    _, axes = plt.subplots()
+    hatches = ["//" if missing else "" for missing in shares.isna()]
+    axes.bar(shares.index, shares.fillna(100), color=colours([name])[name], hatch=hatches)
+    axes.set(xlabel="task", ylabel="share of the task needed (%)", title=name)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return axes
 
 
