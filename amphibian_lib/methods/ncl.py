@@ -95,7 +95,7 @@ class NCL(Learner):
 
 
 def kronecker_sum(old: Factors, new: Factors) -> Factors:
-    """One Kronecker product close to the sum of two: (A + A′/π, G + π·G′)."""
+    """The source's stand-in for the sum of two Kronecker products: (A + A′/π, G + π·G′)."""
     (A, G), (new_A, new_G) = old, new
     if not (new_A.trace() > 0 and new_G.trace() > 0):
         return old  # the new product is zero
