@@ -1,31 +1,18 @@
 """The comparison of methods, and `amphibian report`."""
 
-import copy
 import csv
 import io
 
 import pytest
+from made_up import made_up
 from markdown_it import MarkdownIt
 
 from amphibian_lib import InputError, Learner, check_method, run
 from amphibian_lib.cli import main
 from amphibian_lib.experiments.records import write_record
-from amphibian_lib.experiments.request import resolve_settings
-from amphibian_lib.report import stored, tables
+from amphibian_lib.report import ablations
 from amphibian_lib.report.comparison import comparison, summary
 from amphibian_lib.report.export import report
-
-[TEMPLATE] = stored("paper", method="amphibian", benchmark="split-cifar100-other-order", seed=0)
-
-
-def made_up(method, acc, seed=0, tasks=20, **changes):
-    """A record in which task j always scores `acc` + j − 9.5, so that all 20 average `acc`."""
-    record = copy.deepcopy(TEMPLATE) | {"method": method, "benchmark": "split-cifar100"}
-    for settings in resolve_settings(method, "split-cifar100", changes):
-        record["settings"] = {} if "batch_size" not in dict(settings) else record["settings"]
-        record["settings"] |= settings.model_dump()
-    matrix = [[acc + j - 9.5 if j <= i else None for j in range(20)] for i in range(20)]
-    return tables.first_tasks(record | {"seed": seed, "accuracy": matrix}, tasks)
 
 
 def saved(folder, *records):
@@ -117,3 +104,36 @@ def test_a_method_of_ones_own_runs_and_joins_the_table(tmp_path):
     assert table.loc["sign", "ACC (%)"] == f"{records[0]['acc']:.1f}"
     assert table.loc["joint", "BWT (%)"] == "–"
     assert "sign" in report(tmp_path)
+
+
+def stopped(record, tasks_done):
+    kept = {key: value for key, value in record.items() if key not in ("acc", "bwt")}
+    return kept | {"accuracy": record["accuracy"][:tasks_done], "stopped": {}}
+
+
+def test_ablations_show_every_seed_whether_it_finished_or_not():
+    runs = [
+        stopped(made_up("amphibian", 50, seed=1, tasks=5, outer_clip=None), 4),
+        made_up("amphibian", 50, tasks=5, outer_clip=None),
+        made_up("amphibian", 60),
+        made_up("amphibian", 90, tasks=2, shuffle=False),
+        made_up("amphibian", 90, outer_clip=None, inner_clip=None),
+    ]
+    variants = {"default": {}, "unclipped": {"outer_clip": None}, "ordered": {"shuffle": False}}
+    assert ablations.effects(variants, runs, tasks=5).to_numpy().tolist() == [
+        ["52.5", "0.0", "0"],
+        ["42.5, diverged", "0.0, –", "0, 1"],
+        ["not run", "", ""],
+    ]
+
+
+def test_a_search_over_rates_keeps_its_variants_apart():
+    runs = [
+        made_up("amphibian", 50, scale_init=0.1, meta_loss="last"),
+        stopped(made_up("amphibian", 50, outer_clip=None), 0),
+    ]
+    table = ablations.by_rates({"last": {"meta_loss": "last"}, "raw": {"outer_clip": None}}, runs)
+    assert table.to_dict("index") == {
+        (0.5, 1.0): {"last": "–", "raw": "diverged"},
+        (0.1, 1.0): {"last": "50.0", "raw": "–"},
+    }
