@@ -16,6 +16,18 @@ parts:
       - file: notebooks/from_scratch.ipynb
       - file: notebooks/amphibian_beta.ipynb
       - file: book/paper-index
+  - caption: The baselines
+    chapters:
+      - file: notebooks/replay.ipynb
+      - file: notebooks/regularisation.ipynb
+      - file: notebooks/projection.ipynb
+      - file: notebooks/meta_learners.ipynb
+  - caption: The evidence
+    chapters:
+      - file: notebooks/comparison.ipynb
+      - file: notebooks/analyses.ipynb
+      - file: notebooks/differences.ipynb
+      - file: book/claims
   - caption: Manual
     chapters:
       - file: book/install

@@ -49,9 +49,10 @@ parameters = read_parameters(globals())
 # %% [markdown]
 # ## The protocol
 #
-# The seed shuffles the 100 classes of CIFAR-100 into 20 tasks of 5. A tenth of
-# each class is held out for validation, and the rest is seen once, in batches of 10. The method
-# may take five *glances* at a batch, each a full update, before the batch is gone for good.
+# The seed shuffles the 100 classes of CIFAR-100 into 20 tasks of 5, in the order that the authors'
+# code draws for that seed. A tenth of each class is held out for validation, and the rest is seen
+# once, in batches of 10. The method may take five *glances* at a batch, each a full update, before
+# the batch is gone for good.
 #
 # The network has three convolutions of 160 filters and two hidden layers of 320 units. Each task
 # has its own five outputs and the task is known at test time, so guessing scores 20%.
@@ -66,7 +67,7 @@ tables.settings_table(records[0])
 # %% [markdown]
 # Several of these settings are in the authors' code and not in the paper's Algorithm 1: both kinds
 # of clipping, the averaged meta-loss, five inner steps, the head's own scales and the augmentation.
-# [Settings](../book/settings.md) explains each, and gives the value that restores the print.
+# [A later chapter](differences.ipynb) shows that some of them are essential.
 #
 # ## The result
 #
@@ -80,43 +81,61 @@ tables.beside_published(records).T
 tables.results_table(records).round(2)
 
 # %% [markdown]
-# The forgetting is as small as the paper says. (We divide BWT by $T - 1$, as its Eq. 10 does. The
-# authors' code divides by $T$, which would shrink ours by 5%.) The accuracy is not reproduced: all
-# three seeds fall short, by about three points on average.
+# Both the accuracy and the low forgetting reproduce. (We divide BWT by $T - 1$, as the paper's
+# Eq. 10 does. The authors' code divides by $T$, which would shrink ours by 5%.) Our seeds spread
+# about twice as widely as the published ones.
 
 # %%
 results = tables.results_table(records)
-assert results["ACC (%)"].max() < 63
-assert round(65.0 - results["ACC (%)"].mean()) == 3
+assert tables.beside_published(records).loc["measured", "verdict"] == "reproduced"
+assert abs(results["BWT (%)"].mean() + 1.3) < 0.25
+assert 1.5 < results["ACC (%)"].std() / 0.96 < 2.5
 
 # %% [markdown]
-# ## Why the gap?
+# ## How firm is it?
 #
-# We do not know yet. This is how the candidates stand.
-#
-# - **The update rule is not the cause.** In float64, our weights and scales match recorded outputs
-#   of the authors' code to rounding, batch after batch. That is one of the project's tests.
-# - **The network, initialisation, split sizes and augmentation** follow their code. We compared
-#   these by reading it.
-# - **The class order differs.** The same seed gives another order here than in their code, and so
-#   other groups of five classes. The first tasks may matter most, since the first layer is fixed
-#   during them, as we see below. In our runs the first two score well below the rest:
+# Less firm than the verdict sounds. We have three more full runs, which differ only in how the
+# seed is turned into a class order. We made those first, and moved to the authors' orders when they
+# fell short. Taken alone, they would not count as a reproduction.
 
 # %%
-as_learned = pd.DataFrame({r["seed"]: np.diag(tables.accuracy_table(r)) for r in records})
-pd.DataFrame(
-    {"tasks 1 and 2": as_learned[:2].mean(), "tasks 3 to 20": as_learned[2:].mean()}
-).rename_axis(index="seed", columns="accuracy when learned (%)").round(1)
+other = stored("paper", method="amphibian", benchmark="split-cifar100-other-order")
+tables.beside_published(other).T
 
 # %% [markdown]
-# That table cannot separate hard classes from an untrained network. The direct test is the
-# benchmark `split-cifar100-authors-order`, which draws the class order as their code does. It has
-# not been run in full:
-#
-# ```bash
-# amphibian run amphibian split-cifar100-authors-order --seed 0
-# ```
-#
+# The class order decides which five classes must be told apart in each task. It also decides what
+# the network sees first, and as we find below, its first layer is fixed from then on. In the other
+# orders, the first two tasks score much lower, and the later ones about the same:
+
+# %%
+rows = {}
+for name, runs in ("the authors' orders", records), ("other orders", other):
+    as_learned = np.array([np.diag(tables.accuracy_table(record)) for record in runs])
+    rows[name] = {"tasks 1 and 2": as_learned[:, :2].mean(), "3 to 20": as_learned[:, 2:].mean()}
+orders = pd.DataFrame(rows).rename_axis(columns="accuracy when learned (%)")
+early, late = orders["the authors' orders"] - orders["other orders"]
+assert abs(late) < 1.5 < 10 < early
+orders.round(1)
+
+# %% [markdown]
+# Rounding matters too, because training amplifies it. Here is seed 0 twice, with the same batches
+# and initial weights, on processors whose matrix products round differently.
+
+# %%
+twice = [records[0], *stored("other-processor")]
+instructions = [record["provenance"]["hardware"]["instructions"] for record in twice]
+assert 1 < abs(twice[0]["acc"] - twice[1]["acc"]) < 2
+tables.results_table(twice).set_axis(instructions).round(2)
+
+# %% [markdown]
+# The table at the top uses the first, which carries the probes of a
+# [later chapter](analyses.ipynb). The verdict is the same with either. So one run is good to a
+# point or two, and that is the margin to keep in mind wherever this book has a single seed.
+
+# %%
+assert tables.beside_published([twice[1], *records[1:]]).loc["measured", "verdict"] == "reproduced"
+
+# %% [markdown]
 # ## What happens along the way
 #
 # If little is forgotten, each column of the accuracy matrix should keep its colour from top to
@@ -157,8 +176,8 @@ assert max(first_layer) == 0
 # ## What it cost
 #
 # These are minutes of processor time on one thread. "Other" is loading, augmenting, evaluating and
-# checkpointing together. The runs shared a two-core virtual machine, which slowed them;
-# [Speed](../book/speed.md) has timings of a single glance.
+# checkpointing together. The runs shared a two-core virtual machine with other work, which is why
+# they differ. [Speed](../book/speed.md) has timings of a single glance.
 
 # %%
 tables.time_table(records).round(1)
@@ -198,6 +217,3 @@ if tables.follows_paper(live):
 # papermill notebooks/split_cifar100.ipynb out.ipynb --log-output -p profile full -p seed 0
 # amphibian run amphibian split-cifar100 --seed 0
 # ```
-#
-# Training amplifies rounding differences, so another processor, thread count or commit can give
-# another accuracy matrix for the same seed.

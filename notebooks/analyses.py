@@ -1,0 +1,219 @@
+# ---
+# jupyter:
+#   jupytext:
+#     cell_metadata_filter: tags,mystnb,-all
+#     notebook_metadata_filter: kernelspec,-jupytext.text_representation.jupytext_version
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+# %% [markdown]
+# # Is it a fast learner?
+#
+# The paper claims more than a high final accuracy. It says that Amphibian needs little of a task's
+# data, that its weights are a good start for the next task, and that its steps leave old losses
+# alone. How is each of these measured, and do we see it?
+#
+# This page assumes the [scale update](scale_update.ipynb) and [Amphibian-β](amphibian_beta.ipynb).
+# Each measure is a *probe*, which watches any method's run without changing it. We show each twice:
+# **live** on `digits`, in under a minute, and **loaded** from full runs on Split CIFAR-100. All are
+# single seeds, and the loaded ones are seed 0.
+
+# %%
+import matplotlib.pyplot as plt
+import numpy as np
+
+from amphibian_lib.chapters import read_parameters
+from amphibian_lib.report import analyses, figures, probe_figures, published, stored, tables
+
+figures.use_style()
+
+# %% tags=["parameters"]
+profile = "reduced"  # "full" makes the live runs full ones on Split CIFAR-100
+seed = 0
+data = None
+out = None
+device = "auto"
+_declared = dict(globals())
+
+# %%
+parameters = read_parameters(globals())
+
+# %%
+live = parameters.run(method="amphibian", probes="all")
+live_sgd = parameters.run(method="sgd", probes="all")
+
+paper = stored("paper", benchmark="split-cifar100", seed=0, tasks=20)
+by_label = {tables.label(r): r for r in paper}
+wanted = ["amphibian", "la-maml", "ewc", "si", "gpm", "sgp", "ncl"]
+loaded = [by_label[name] for name in wanted if name in by_label]
+amphibian = by_label["amphibian"]
+for name in wanted:
+    if name not in by_label:
+        print(f"Not run: amphibian run {name} split-cifar100 --probe all")
+
+# %% [markdown]
+# (paper-figure-3)=
+# ## Task learning efficiency
+#
+# Every five batches, we test the learner on the task that it is learning. *Task learning
+# efficiency* (TLE) is the share of the task's data that has gone by when the accuracy first meets a
+# target, so lower is better. The target is the same for every method: 90% of Amphibian's accuracy
+# on that task at the end of its run.
+#
+# A method may never get there, and the paper does not say what happens then. We call the task
+# *never reached*, count it as 100% in the mean, and report how many there are. Here is the
+# definition worked out for the live run's second task.
+
+# %%
+curve = analyses.learning_curves(live).query("task == 2")
+reached = curve["accuracy (%)"] >= 0.9 * live["accuracy"][-1][1] - 1e-9
+by_hand = curve["share of the task seen (%)"][reached].min()  # NaN if never reached
+np.testing.assert_equal(analyses.learning_efficiency(live, live)[2], by_hand)
+
+# %% tags=["nbval-ignore-output"]
+analyses.efficiency_table([live, live_sgd], reference=live).round(1)
+
+# %% [markdown]
+# Now the full runs.
+
+# %% mystnb={"image": {"alt": "Accuracy on the current task against the share of it seen."}}
+probe_figures.plot_learning_curves(loaded)
+plt.show()
+
+# %% [markdown]
+# *Split CIFAR-100: the accuracy on the task in hand, averaged over the twenty tasks.*
+
+# %% mystnb={"image": {"alt": "A bar for each task: the share of it that Amphibian needed."}}
+probe_figures.plot_efficiency(amphibian, reference=amphibian)
+plt.show()
+
+# %% [markdown]
+# *Our version of the paper's Figure 3a. The table below is its Figure 3b.*
+
+# %%
+efficiency = analyses.efficiency_table(loaded, reference=amphibian)
+print(f"Published for Amphibian: {published.LEARNING_EFFICIENCY}%")
+efficiency.round(1)
+
+# %% [markdown]
+# TLEFINDINGS
+#
+# Two things flatter every figure here. The target is met by the first test that passes, and tests
+# of 500 images are noisy. And a reference that forgets sets a lower target for itself.
+#
+# (paper-figure-4b)=
+# ## Few-shot forward transfer
+#
+# Before each task, a copy of the network takes ten steps on five images of each new class, and is
+# tested on that task. The mean over tasks is the *few-shot forward transfer*.
+#
+# The paper names no optimiser or rate for these steps. We give every method plain SGD on all the
+# weights, so that only the starting point differs, and choose each one's rate from four on the
+# validation split. So our figures need not match the published ones in level. "Before task 1" is
+# the untrained network.
+
+# %% tags=["nbval-ignore-output"]
+analyses.transfer_table([live, live_sgd]).round(2)
+
+# %% [markdown]
+# On Split CIFAR-100, this is our version of the paper's Figure 4b.
+
+# %%
+transfer = analyses.transfer_table(loaded)
+print("Published for Amphibian: {} ± {}".format(*published.TRANSFER["amphibian"]))
+transfer.round(2)
+
+# %% [markdown]
+# TRANSFERFINDINGS
+#
+# (paper-figure-5)=
+# ## Amphibian-β
+#
+# $\beta$ pulls the weights back to where the last task left them. The paper finds that a larger
+# $\beta$ forgets less, and loses both accuracy and transfer. Live, on `digits`:
+
+# %% tags=["nbval-ignore-output"]
+betas = 0.001, 0.01, 0.1
+pulled = [parameters.run(settings={"beta": beta}, probes="transfer") for beta in betas]
+dial = analyses.beta_table([live, *pulled])
+dial.round(1)
+
+# %%
+if parameters.profile == "reduced":
+    assert dial.loc[0.1, "ACC (%)"] < dial.loc[0, "ACC (%)"]
+
+# %% [markdown]
+# And at full scale, our version of the paper's Figure 5:
+
+# %%
+names = {beta: f"amphibian (beta={beta})" for beta in betas}
+for beta, name in names.items():
+    if name not in by_label:
+        print(f"Not run: amphibian run amphibian split-cifar100 --set beta={beta} --probe transfer")
+analyses.beta_table([amphibian, *(by_label[n] for n in names.values() if n in by_label)]).round(1)
+
+# %% [markdown]
+# (paper-figure-6)=
+# (paper-figure-a2)=
+# ## The loss of an old task
+#
+# Three sets of weights define a plane: those after an old task, after a later one, and at the end.
+# We map the old task's test loss over that plane, and project the weights after every task onto it.
+# If little is forgotten, the path should stay low. SGD on `digits` shows what forgetting looks
+# like.
+
+# %% mystnb={"image": {"alt": "SGD's path climbs out of the basin of each old task."}}
+probe_figures.plot_landscapes(live_sgd)
+plt.show()
+
+# %% [markdown]
+# *SGD on `digits`, live. Numbers mark the weights after those tasks.*
+
+# %% mystnb={"image": {"alt": "Amphibian's path over the loss contours of tasks 1 and 5."}}
+probe_figures.plot_landscapes(amphibian)
+plt.show()
+
+# %% [markdown]
+# *Amphibian on Split CIFAR-100: our version of the paper's Figure 6. Its Figure A.2 is the same on
+# TinyImageNet, which has not been run.*
+#
+# Only the three numbered points lie in the plane. The others are shadows, and the contour under a
+# shadow need not be its loss. So the probe also keeps the true losses. Here is how much they rose
+# from each task's end to the end of the run.
+
+# %%
+rises = analyses.loss_rises(loaded)
+rises.round(2)
+
+# %% [markdown]
+# LOSSFINDINGS
+#
+# (paper-figure-a3)=
+# ## The scales
+#
+# The paper's explanation is that more and more scales turn negative, and close their directions.
+# The line in each panel is a layer's median scale. The bands hold the middle half, and all but 5%
+# on each side.
+
+# %% mystnb={"image": {"alt": "The spread of each layer's scales on digits, task by task."}}
+probe_figures.plot_scales(live)
+plt.show()
+
+# %% [markdown]
+# *Amphibian on `digits`, live.*
+
+# %% mystnb={"image": {"alt": "The spread of each layer's scales on CIFAR-100, task by task."}}
+probe_figures.plot_scales(amphibian)
+plt.show()
+
+# %% [markdown]
+# *Amphibian on Split CIFAR-100: our version of the paper's Figure A.3.* Its last panel, the share
+# of directions that are still active, is in [the reproduction](split_cifar100.ipynb).
+#
+# SCALEFINDINGS

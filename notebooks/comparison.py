@@ -1,0 +1,177 @@
+# ---
+# jupyter:
+#   jupytext:
+#     cell_metadata_filter: tags,mystnb,-all
+#     notebook_metadata_filter: kernelspec,-jupytext.text_representation.jupytext_version
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+# %% [markdown]
+# # Amphibian against its rivals
+#
+# The paper's Table 1 puts Amphibian ahead of twelve baselines. Its authors published no code for
+# them, and copied five of the rows from the La-MAML paper. Does the order hold when all the methods
+# see the same batches, from the same initial weights?
+#
+# This page assumes ACC and BWT, and the chapters on [replay](replay.ipynb),
+# [regularisation](regularisation.ipynb), [projection](projection.ipynb) and
+# [meta-learning](meta_learners.ipynb). Its CIFAR-100 figures are **loaded** from `results/paper/`.
+# Its last section runs **live** on `digits`, in under a minute, with a method of your own.
+
+# %%
+import matplotlib.pyplot as plt
+from IPython.display import Markdown, display
+
+from amphibian_lib import Learner, check_method
+from amphibian_lib.chapters import read_parameters
+from amphibian_lib.report import comparison_figures, diverged, figures, stored
+from amphibian_lib.report.comparison import by_problem, comparison, summary
+from amphibian_lib.report.published import TABLE_1
+
+figures.use_style()
+
+# %% tags=["parameters"]
+profile = "reduced"  # "full" makes the live runs full ones on Split CIFAR-100: a day on a CPU
+seed = 0
+data = None
+out = None
+device = "auto"
+_declared = dict(globals())
+
+# %%
+parameters = read_parameters(globals())
+
+# %% [markdown]
+# ## The terms
+#
+# Every run follows the [protocol of the reproduction](split_cifar100.ipynb), at the
+# [settings](../book/settings.md) of the paper's Table A.3. We tuned nothing. A seed fixes the class
+# order, the batches, their augmentation and the initial weights, so two methods can be compared
+# seed by seed.
+#
+# The verdict was fixed before the runs. A row is *reproduced* if its mean ACC is within 2 points of
+# the published one, or within twice the published deviation if that is more. A row that is too
+# *high* is not reproduced either. The published figures are means of three seeds; ours have the
+# seeds that the table lists.
+#
+# Two rows are not in the paper. `sgd` does nothing about forgetting. `joint` is the same SGD on all
+# twenty tasks shuffled together, still in one pass and with one glance, so it is no upper bound.
+#
+# ## Accuracy
+
+# %%
+records = stored("paper", benchmark="split-cifar100")
+full, *shortened = by_problem(records)
+table = comparison(full, records, [*TABLE_1, "sgd", "joint"])
+rows = summary(full, records).loc[table.index]
+assert not diverged("paper")
+table[["ACC (%)", "published ACC", "verdict", "seeds"]]
+
+# %% mystnb={"image": {"alt": "Each method's measured ACC as a dot, beside its published range."}}
+comparison_figures.plot_against_published(rows)
+plt.show()
+
+# %% [markdown]
+# *Measured ACC against the published one. A method with no dot has not been run in full.*
+#
+# ## Forgetting, and the distance from Amphibian
+#
+# The last column has one entry for each seed: the method's ACC less Amphibian's on the same stream.
+
+# %%
+table[["BWT (%)", "published BWT", "ACC minus Amphibian's"]]
+
+# %% [markdown]
+# The published rows of ER, GEM, A-GEM, MER and La-MAML are the copied ones. MER's published BWT
+# repeats A-GEM's digit for digit, and is probably a misprint.
+#
+# FINDINGS
+#
+# ## What each method costs
+#
+# *Extra memory* is every byte that a method keeps from one batch to the next, besides the network:
+# stored images in float32, copies of the weights, bases, factors and scales. It is measured at the
+# end of the run, and leaves out scratch space. *Training* is processor time on one thread,
+# including the work at each task's end.
+
+# %%
+measured = table[rows["acc"].notna()]
+measured[["training (min)", "extra memory (MB)"]]
+
+# %% mystnb={"image": {"alt": "Bars of extra memory and training time, relative to Amphibian."}}
+comparison_figures.plot_costs(rows)
+plt.show()
+
+# %% [markdown]
+# *Our version of the paper's Figures 4c and A.1b. The paper's times are from a GPU, where the
+# ratios can differ.*
+#
+# ## What has not been run
+#
+# A run that would take over two hours stops after as many tasks as fit. It is then compared with
+# Amphibian after as many tasks, and never with the published number.
+
+# %%
+for group in shortened:
+    display(Markdown(f"**The first {group[0]['tasks']} tasks**"))
+    display(comparison(group, records).filter(regex="ACC|BWT|seeds"))
+for method in rows.index[rows["acc"].isna()]:
+    print(f"amphibian run {method} split-cifar100 --out results/paper")
+
+# %% [markdown]
+# Each of these commands fills one row of this page. `amphibian report results/paper` prints the
+# tables above, and exports them as CSV, Markdown or LaTeX.
+#
+# ## Add a method of your own
+#
+# A method is a name, its settings, and a rule. This one is EWC with every weight equally important:
+# it pulls all of them towards where the last task left them.
+
+
+# %%
+class Tethered(Learner):
+    name = "tethered"
+
+    class Settings(Learner.Settings):
+        lr: float = 0.3
+        strength: float = 0.05
+
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.register_buffer("anchor", self.gradients.read())
+
+    def learn(self, weights, x, y):
+        loss, gradient = self.gradients.on(x, y).gradient(weights)
+        if self.tasks_done:
+            gradient += self.settings.strength * (weights - self.anchor)
+        weights -= self.settings.lr * gradient
+        return loss
+
+    def consolidate(self, data):
+        self.anchor.copy_(self.gradients.read())
+
+
+check_method(Tethered)
+
+# %% [markdown]
+# `check_method` has confirmed that it resumes from a checkpoint, stores no samples, and that its
+# penalty acts. Now it can join the others. The reduced profile takes the first four tasks of
+# `digits`, with one seed. That shows the machinery at work, and is no ranking: the baselines were
+# [tuned on `digits`](../book/settings.md#the-settings-on-digits), and Amphibian and `tethered` were
+# not.
+
+# %% tags=["nbval-ignore-output"]
+tasks = 4 if parameters.profile == "reduced" else None
+live = [parameters.run(method=method, tasks=tasks) for method in [*table.index, "tethered"]]
+comparison(live)[["ACC (%)", "BWT (%)", "extra memory (MB)"]]
+
+# %%
+found = summary(live)
+assert found.loc["tethered", "extra_bytes"] == live[-1]["memory"]["model_bytes"]
+assert found["acc"].median() > 2.5 * live[0]["chance"]
