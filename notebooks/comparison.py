@@ -63,6 +63,7 @@ parameters = read_parameters(globals())
 # Two rows are not in the paper. `sgd` does nothing about forgetting. `joint` is the same SGD on all
 # twenty tasks shuffled together, still in one pass and with one glance, so it is no upper bound.
 #
+# (paper-table-1)=
 # ## Accuracy
 
 # %%
@@ -93,6 +94,8 @@ table[["BWT (%)", "published BWT", "ACC minus Amphibian's"]]
 #
 # FINDINGS
 #
+# (paper-figure-4c)=
+# (paper-figure-a1)=
 # ## What each method costs
 #
 # *Extra memory* is every byte that a method keeps from one batch to the next, besides the network:

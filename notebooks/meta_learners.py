@@ -318,6 +318,7 @@ if parameters.profile == "reduced":
     assert active["La-MAML, no rehearsal"]["conv1"] > 0.5
 
 # %% [markdown]
+# (paper-table-3)=
 # ## The paper's Table 3
 #
 # The paper makes this comparison on Split CIFAR-100, in its section 6.2. In its table, each step

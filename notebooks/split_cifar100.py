@@ -47,6 +47,8 @@ _declared = dict(globals())
 parameters = read_parameters(globals())
 
 # %% [markdown]
+# (paper-table-a1)=
+# (paper-table-a3)=
 # ## The protocol
 #
 # The seed shuffles the 100 classes of CIFAR-100 into 20 tasks of 5, in the order that the authors'
