@@ -37,7 +37,7 @@ from torch.testing import assert_close
 
 from amphibian_lib import MAML, Amphibian, LaMAML, LaMAMLNoRehearsal, MetaSGD
 from amphibian_lib.chapters import read_parameters
-from amphibian_lib.report import analyses, figures, stored, tables, toy
+from amphibian_lib.report import analyses, diverged, figures, stored, tables, toy
 from amphibian_lib.report.comparison import comparison
 from amphibian_lib.report.published import TABLE_3, TRANSFER
 
@@ -329,7 +329,7 @@ if parameters.profile == "reduced":
 # %%
 records = stored("paper", benchmark="split-cifar100")
 full = [record for record in records if record["tasks"] == 20]
-table = comparison(full, records, TABLE_3)
+table = comparison(full, [*records, *diverged("paper")], TABLE_3)
 table[["ACC (%)", "published ACC", "verdict"]]
 
 # %%

@@ -24,6 +24,12 @@ def checkpoint_after_every_step(monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
 
 
+def as_bytes(state):
+    if isinstance(state, dict):
+        return {key: as_bytes(value) for key, value in state.items()}
+    return torch.as_tensor(state).numpy().tobytes()
+
+
 @pytest.fixture
 def final_state(monkeypatch):
     """Run, and return the record without its provenance, and the learner's state at the end."""
@@ -35,7 +41,7 @@ def final_state(monkeypatch):
 
     def finish(**arguments):
         record = run(**arguments) | {"provenance": None}
-        return record, {k: v.numpy().tobytes() for k, v in learners[-1].state_dict().items()}
+        return record, as_bytes(learners[-1].state_dict())
 
     return finish
 
@@ -168,9 +174,9 @@ def test_resuming_repeats_no_batch(tmp_path, monkeypatch):
     interrupt(8, **QUICK, out=tmp_path)  # five batches, an evaluation, two more batches
     observe, tasks = Learner.observe, []
 
-    def counted(self, x, y, task):
+    def counted(self, x, y, task, original):
         tasks.extend([task] * (len(y) == 100))
-        return observe(self, x, y, task)
+        return observe(self, x, y, task, original)
 
     monkeypatch.setattr(Learner, "observe", counted)
     run(**QUICK, out=tmp_path)

@@ -137,3 +137,14 @@ def test_a_search_over_rates_keeps_its_variants_apart():
         (0.5, 1.0): {"last": "–", "raw": "diverged"},
         (0.1, 1.0): {"last": "50.0", "raw": "–"},
     }
+
+
+def test_a_seed_that_diverged_is_listed_and_spoils_the_verdict():
+    failed = [stopped(made_up(name, 0, seed=1), 0) for name in ("gpm", "ncl", "sgd", "amphibian")]
+    table = comparison([made_up("gpm", 59), made_up("amphibian", 65, seed=1)], failed)
+    assert table.loc[["gpm", "ncl", "sgd", "amphibian"], ["verdict", "seeds"]].values.tolist() == [
+        ["not reproduced", "0; 1 diverged"],
+        ["not reproduced", "1 diverged"],
+        ["–", "1 diverged"],
+        ["reproduced", "1"],
+    ]

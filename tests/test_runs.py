@@ -119,7 +119,7 @@ def test_a_report_names_the_runs_that_diverged(tmp_path, caplog):
     run("sgd", "digits", tasks=1, out=tmp_path)
     with pytest.raises(RunError):
         run("sgd", "digits", 3, 1, {"lr": 1e20}, out=tmp_path)
-    assert "1e+20" not in report(tmp_path)
+    assert "3 diverged" in report(tmp_path)
     assert "sgd (lr=1e+20) on digits, seed 3, diverged in task 1" in caplog.text
 
 

@@ -33,9 +33,12 @@ def summary(records: Sequence[Record], others: Sequence[Record] = ()) -> pd.Data
     Means and deviations are over seeds. If the records are of the paper's problem, its methods that
     they lack get a row too. `others` may hold runs of other lengths: a longer one of Amphibian is
     cut down to give the differences from it, and a shorter one is mentioned in the verdict.
+    It may also hold runs that diverged. Those are in no mean, but are listed with their row's
+    seeds, and such a row is not reproduced.
     """
     require_comparable(records)
-    rivals = [r for r in (*records, *others) if _same_but_for_length(r, records[0])]
+    related = [r for r in (*records, *others) if _same_but_for_length(r, records[0])]
+    rivals = [r for r in related if "stopped" not in r]
     tasks, published = records[0]["tasks"], _published(records[0])
     amphibian = {
         r["seed"]: first_tasks(r, tasks)["acc"]
@@ -48,6 +51,13 @@ def summary(records: Sequence[Record], others: Sequence[Record] = ()) -> pd.Data
         if follows_paper(runs[0]):
             paper = published[runs[0]["method"]]
             rows[name] |= _printed(paper) | {"verdict": paper.verdict(rows[name]["acc"])}
+    finished = {(label(r), r["seed"]) for r in records}
+    failed = {(label(r), r["seed"]) for r in related if "stopped" in r and r["tasks"] == tasks}
+    for name, seed in sorted(failed - finished):
+        row = rows.setdefault(name, {})
+        row["seeds"] = "; ".join(filter(None, [row.get("seeds"), f"{seed} diverged"]))
+        if "verdict" in row:
+            row["verdict"] = "not reproduced"
     return pd.DataFrame([*rows.values()], pd.Index(rows, name="method"), COLUMNS)
 
 

@@ -26,12 +26,13 @@ def report(folder: str | Path, format: str = "text") -> str:
     folder = Path(folder).expanduser()
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder.")
-    for run in read_records(folder, DIVERGED):
+    for run in (stopped := read_records(folder, DIVERGED)):
         where = "{benchmark}, seed {seed}, diverged in task {stopped[task]}".format_map(run)
-        log.warning("Not in the tables: %s.", _printable(f"{label(run)} on {where}"))
+        log.warning("In no mean: %s.", _printable(f"{label(run)} on {where}"))
     if not (records := read_records(folder)):
         raise InputError(f"{folder} holds no records.")
     groups = by_problem(records)
+    records += stopped
     if format == "csv":
         return _csv(groups, records)
     tables = (comparison(group, records).reset_index().map(_printable) for group in groups)
