@@ -12,6 +12,7 @@
 #     language: python
 #     name: python3
 # ---
+
 # %% [markdown]
 # # Is it a fast learner?
 #
@@ -80,7 +81,7 @@ np.testing.assert_equal(analyses.learning_efficiency(live, live)[2], by_hand)
 analyses.efficiency_table([live, live_sgd], reference=live).round(1)
 
 # %% [markdown]
-# Now the full runs.
+# On this small problem, a method that holds nothing back gets there sooner. Now the full runs.
 
 # %% mystnb={"image": {"alt": "Accuracy on the current task against the share of it seen."}}
 probe_figures.plot_learning_curves(loaded)
@@ -102,8 +103,16 @@ print(f"Published for Amphibian: {published.LEARNING_EFFICIENCY}%")
 efficiency.round(1)
 
 # %% [markdown]
-# TLEFINDINGS
-#
+# Amphibian's efficiency reproduces closely, and it is far ahead of four of the five baselines. The
+# exception is SGP, which the paper places behind it, and which is level with it here.
+
+# %%
+tle = efficiency["mean TLE (%)"]
+assert abs(tle["amphibian"] - published.LEARNING_EFFICIENCY) < 1
+assert abs(tle["sgp"] - tle["amphibian"]) < 2
+assert tle[["ewc", "si", "gpm", "ncl"]].min() > 2 * tle["amphibian"]
+
+# %% [markdown]
 # Two things flatter every figure here. The target is met by the first test that passes, and tests
 # of 500 images are noisy. And a reference that forgets sets a lower target for itself.
 #
@@ -130,8 +139,17 @@ print("Published for Amphibian: {} ± {}".format(*published.TRANSFER["amphibian"
 transfer.round(2)
 
 # %% [markdown]
-# TRANSFERFINDINGS
-#
+# Every method's weights are a better start than untrained ones. But we do not see the published
+# lead: the three projection methods transfer as well as Amphibian, or slightly better. The
+# differences are small for one seed, and the paper may have adapted each method by its own rule,
+# which would measure the rule as well as the weights.
+
+# %%
+found = transfer["transfer (%)"]
+assert found.min() > transfer["before task 1 (%)"].max()
+assert (found[["gpm", "sgp", "ncl"]] - found["amphibian"]).between(0, 3).all()
+
+# %% [markdown]
 # (paper-figure-5)=
 # ## Amphibian-β
 #
@@ -180,8 +198,8 @@ probe_figures.plot_landscapes(amphibian)
 plt.show()
 
 # %% [markdown]
-# *Amphibian on Split CIFAR-100: our version of the paper's Figure 6. Its Figure A.2 is the same on
-# TinyImageNet, which has not been run.*
+# *Amphibian on Split CIFAR-100, with a much narrower range of colours: our version of the paper's
+# Figure 6. Its Figure A.2 is the same on TinyImageNet, which has not been run.*
 #
 # Only the three numbered points lie in the plane. The others are shadows, and the contour under a
 # shadow need not be its loss. So the probe also keeps the true losses. Here is how much they rose
@@ -192,8 +210,15 @@ rises = analyses.loss_rises(loaded)
 rises.round(2)
 
 # %% [markdown]
-# LOSSFINDINGS
-#
+# Under Amphibian the first task's loss does not rise at all, and the fifth's rises a little. SGP
+# shows that loss and accuracy can part ways: its first task's loss rises far more, yet its BWT is
+# near zero.
+
+# %%
+assert rises.loc["amphibian", "task 1"] < 0 < rises.loc["amphibian", "task 5"] < 0.2
+assert rises.loc["sgp", "task 1"] > 0.5 > abs(by_label["sgp"]["bwt"])
+
+# %% [markdown]
 # (paper-figure-a3)=
 # ## The scales
 #
@@ -216,4 +241,21 @@ plt.show()
 # *Amphibian on Split CIFAR-100: our version of the paper's Figure A.3.* Its last panel, the share
 # of directions that are still active, is in [the reproduction](split_cifar100.ipynb).
 #
-# SCALEFINDINGS
+# The layers close at very different speeds. The first convolution is shut within one task, and the
+# last hidden layer is mostly shut by then. The three between them close gradually, and each still
+# has over a quarter of its directions open at the end.
+
+# %%
+first, *_, last = amphibian["probes"]["active_scales"]
+assert first["conv1"] == 0 < first["fc2"] < 0.5
+assert all(0.25 < last[layer] < first[layer] for layer in ("conv2", "conv3", "fc1"))
+
+# %% [markdown]
+# ## Summary
+#
+# - Amphibian needs about a fifth of a task's data, as published. So does SGP.
+# - With the same SGD steps for all, its weights are no better a start than a projection method's.
+# - Old tasks' losses stay low, and directions close as the paper describes.
+#
+# The [next chapter](differences.ipynb) takes the rule apart, to see which pieces these results
+# need.

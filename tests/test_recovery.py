@@ -36,7 +36,7 @@ def final_state(monkeypatch):
     learners = []
     new_learner = runs._new_learner
     monkeypatch.setattr(
-        runs, "_new_learner", lambda request: learners.append(new_learner(request)) or learners[-1]
+        runs, "_new_learner", lambda *given: learners.append(new_learner(*given)) or learners[-1]
     )
 
     def finish(**arguments):
@@ -174,9 +174,9 @@ def test_resuming_repeats_no_batch(tmp_path, monkeypatch):
     interrupt(8, **QUICK, out=tmp_path)  # five batches, an evaluation, two more batches
     observe, tasks = Learner.observe, []
 
-    def counted(self, x, y, task, original):
+    def counted(self, x, y, task, *original):
         tasks.extend([task] * (len(y) == 100))
-        return observe(self, x, y, task, original)
+        return observe(self, x, y, task, *original)
 
     monkeypatch.setattr(Learner, "observe", counted)
     run(**QUICK, out=tmp_path)
