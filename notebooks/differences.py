@@ -28,14 +28,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import torch
-from IPython.display import Markdown
 from torch.nn.functional import cross_entropy
 
 from amphibian_lib import Amphibian, networks
 from amphibian_lib.chapters import read_parameters
 from amphibian_lib.data.sources import data_folder
 from amphibian_lib.experiments.benchmarks import BENCHMARKS
-from amphibian_lib.report import ablations, diverged, figures, stored
+from amphibian_lib.report import ablations, diverged, figures, stored, tables
 
 figures.use_style()
 
@@ -93,8 +92,21 @@ study = [*stored("differences"), *diverged("differences")]
 ablations.effects(to_the_print, [*full, *study], tasks=5)
 
 # %% [markdown]
-# PRINTFINDINGS
-#
+# Two of the code's additions are essential at the published rates. With the meta-loss as printed,
+# all three seeds stay close to chance. Without clipping, all three diverge on their very first
+# batch, and so does the rule with everything as printed. We look at why further down.
+
+
+# %%
+def runs_with(changes):
+    return [run for run in study if tables.changed_settings(run) == changes]
+
+
+assert [run["acc"] < 35 for run in runs_with({"meta_loss": "last"})] == [True] * 3
+for changes in UNCLIPPED, PRINTED:
+    assert [run["stopped"] for run in runs_with(changes)] == [{"task": 1, "batch": 1}] * 3
+
+# %% [markdown]
 # In the next four choices, the paper and the code agree. We change them to see what they are for.
 
 # %%
@@ -108,8 +120,15 @@ design = {
 ablations.effects(design, [*full, *study], tasks=5)
 
 # %% [markdown]
-# DESIGNFINDINGS
-#
+# The paper expects that scales which do not accumulate would learn fast and forget. We find that
+# the network hardly learns at all. The scales then stay near $\lambda^0$, where, as we see below,
+# the inner loop is unstable.
+
+# %%
+[memoryless] = runs_with({"accumulate": False})
+assert memoryless["acc"] < 35
+
+# %% [markdown]
 # To add a row or a seed, give its settings to this command:
 #
 # ```bash
@@ -121,9 +140,10 @@ ablations.effects(design, [*full, *study], tasks=5)
 #
 # By its last step, the inner loop has trained on every sample of the batch, and Eq. 6 scores it on
 # those same samples. There are two ways to make that score small: start from weights that classify
-# well, or start from weights that *memorise* ten samples in five steps. Only the first helps at test
-# time, when there is no inner loop. MAML rules out the second by scoring on held-out samples. The
-# code's mean does much the same, since after the first step eight of the ten are still unseen.
+# well, or start from weights that *memorise* the batch in five steps, if only its commonest labels.
+# Only the first helps at test time, when there is no inner loop. MAML rules out the second by
+# scoring on held-out samples. The code's mean does much the same, since after the first step eight
+# of the ten are still unseen.
 #
 # If that is the cause, the printed meta-loss should fall while the loss at the weights themselves
 # does not. We follow both through the first task, taking the second on each batch before it is
@@ -211,31 +231,50 @@ glances.map("{:.2g}".format)
 # %% [markdown]
 # ## Can other rates rescue the print?
 #
-# Both explanations point to smaller scales: an inner loop that is stable, and too short to memorise
+# Both explanations suggest smaller scales: an inner loop that is stable, and too short to memorise
 # much. We tried some on the first task of seed 100, which we report nowhere else. These are
 # **validation** accuracies, for each $\lambda^0$ and $\eta$.
 
 # %%
 searched = [r for r in study if r["settings"]["evaluate_on"] == "validation"]
-rules = {k: to_the_print[k] for k in ("meta-loss at the last step", "no clipping", "all as printed")}
-ablations.by_rates(rules, searched)
+rules = {"code": {}, "unclipped": UNCLIPPED, "last step": {"meta_loss": "last"}, "printed": PRINTED}
+search = ablations.by_rates(rules, searched)
+search
 
 # %% [markdown]
-# RESCUEFINDINGS
-#
+# Clipping can be done without. At smaller rates, the unclipped rule learns this task as well as the
+# code's does. But no rates that we tried rescue the printed meta-loss. A smaller scale also shrinks
+# the real step, and on this network even a short inner loop moves the outputs a long way.
+
+# %%
+scores = search.apply(pd.to_numeric, errors="coerce").max()
+assert scores["unclipped"] > scores["code"] > 60 > 35 > scores[["last step", "printed"]].max()
+
+# %% [markdown]
+# Here is the best unclipped choice on the five tasks of the first table.
+
+# %%
+smaller = UNCLIPPED | {"scale_init": 0.1, "scale_lr": 0.25}
+ablations.effects({"the code's rule": {}, "unclipped, smaller rates": smaller}, [*full, *study], 5)
+
+# %% [markdown]
 # ## Misprints
 #
 # None of these affects the method.
 #
-# | Place | What |
-# |---|---|
-# | Table 1 | Three of MER's cells repeat A-GEM's: its BWT on CIFAR-100, and both of its scores on TinyImageNet. |
-# | Table 2 | The caption has "IamgeNet-100". |
-# | Table A.3 | CLS-ER's row names $r_p$ twice. We read the first list as $r_s$. |
-# | Table A.4 | $160 \times 3 \times 3$ is [1440, not 1400](#paper-table-a4). |
-# | Eqs. A.11 to A.13 | The Hessian belongs [to the left of the scales](#care-transpose). |
-# | After Eq. 11 | At $\beta = 1$ the weights stay [one step from](#care-beta-one) the old solution, not at it. |
+# - **Table 1.** Three of MER's cells repeat A-GEM's: its BWT on CIFAR-100, and both of its scores
+#   on TinyImageNet.
+# - **Table 2.** The caption has "IamgeNet-100".
+# - **Table A.3.** CLS-ER's row names $r_p$ twice. We read the first list as $r_s$.
+# - **Table A.4.** $160 \times 3 \times 3$ is [1440, not 1400](#paper-table-a4).
+# - **Eqs. A.11 to A.13.** The Hessian belongs [to the left of the scales](#care-transpose).
+# - **After Eq. 11.** At $\beta = 1$ the weights stay [one step from](#care-beta-one) the old
+#   solution, not at it.
 #
 # ## Summary
 #
-# SUMMARY
+# - To reproduce the paper, follow its code: average the meta-loss over the inner steps, and clip.
+# - Scored after the last step alone, the network learns to memorise a batch instead of classifying.
+# - The published rates are unstable at first, and clipping lets the scales fall to stable ones.
+#
+# [The paper's claims](../book/claims.md) gathers the verdicts of these three chapters.

@@ -68,9 +68,12 @@ def test_memory_must_differ_by_the_factor():
     assert finding("Baselines use", [ours, with_bytes("er", 271)])[0] == "holds so far"
 
 
-def test_a_short_ablation_meets_amphibians_first_tasks():
-    ablation = made_up("amphibian", 60, tasks=5, accumulate=False) | {"bwt": -9}
-    assert finding("Without accumulating", [made_up("amphibian", 65)], [ablation]) == (
-        "reproduced",
-        "Holds: amphibian 0.0, amphibian (accumulate=False) -9.0 (seed 0).",
-    )
+@pytest.mark.parametrize(
+    ("acc", "bwt", "verdict"),
+    [(60, -9, "reproduced"), (60, 1, "not reproduced"), (30, -9, "not reproduced")],
+)
+def test_a_short_ablation_must_both_learn_and_forget(acc, bwt, verdict):
+    ablation = made_up("amphibian", acc, tasks=5, accumulate=False) | {"bwt": bwt}
+    found = finding("Without accumulating", [made_up("amphibian", 65)], [ablation])
+    assert found[0] == verdict
+    assert "amphibian 57.5% when learned" in found[1]

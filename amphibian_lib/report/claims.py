@@ -152,11 +152,7 @@ def findings(paper: Sequence[Record], ablations: Sequence[Record] = ()) -> list[
             0,
             "{:g} layers have more",
         ),
-        Runs(_beside_amphibian(ablations, full)).order(
-            "Without accumulating the scales, BWT is lower (section 4). We run five tasks.",
-            _bwt,
-            _lead(["amphibian (accumulate=False)"]),
-        ),
+        _without_accumulation(ablations, full),
     ]
 
 
@@ -166,9 +162,18 @@ def _is_the_papers_problem(record: Record) -> bool:
     return record["benchmark"] == "split-cifar100" and follows_paper(unpulled)
 
 
-def _beside_amphibian(ablations: Sequence[Record], full: Sequence[Record]) -> list[Record]:
+def _without_accumulation(ablations: Sequence[Record], full: Sequence[Record]) -> Finding:
     short = [r for r in ablations if r["tasks"] == 5 and r["settings"]["evaluate_on"] == "test"]
-    return [*short, *(first_tasks(r, 5) for r in full if label(r) == "amphibian")]
+    runs = Runs([*short, *(first_tasks(r, 5) for r in full if label(r) == "amphibian")])
+    variant = ["amphibian (accumulate=False)"]
+    learns = runs.order("", _when_learned, _trail(variant), "{:.1f}% when learned", 0.9)
+    forgets = runs.order("", _bwt, _lead(variant), "BWT {:.1f}")
+    return Finding(
+        "Without accumulating the scales, it learns fast and forgets (section 4): on five tasks, "
+        "90% of the accuracy when learned, and a lower BWT.",
+        " ".join(dict.fromkeys([learns.evidence, forgets.evidence])),
+        forgets.verdict if learns.verdict == "reproduced" else learns.verdict,
+    )
 
 
 def _lead(rivals: Iterable[str]) -> list[tuple[str, str]]:
@@ -196,6 +201,10 @@ def _field(name: str, run: Record, _: Record) -> float:
 
 
 _acc, _bwt = partial(_field, "acc"), partial(_field, "bwt")
+
+
+def _when_learned(run: Record, _: Record) -> float:
+    return mean(row[task] for task, row in enumerate(run["accuracy"]))
 
 
 def _tle(run: Record, reference: Record) -> float | None:
