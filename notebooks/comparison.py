@@ -58,8 +58,8 @@ parameters = read_parameters(globals())
 #
 # The verdict was fixed before the runs. A row is *reproduced* if its mean ACC is within 2 points of
 # the published one, or within twice the published deviation if that is more. A row that is too
-# *high* is not reproduced either. The published figures are means of three seeds; ours have the
-# seeds that the table lists.
+# *high* is not reproduced either, nor is one with a seed that diverged. The published figures are
+# means of three seeds; ours have the seeds that the table lists.
 #
 # Two rows are not in the paper. `sgd` does nothing about forgetting. `joint` is the same SGD on all
 # twenty tasks shuffled together, still in one pass and with one glance, so it is no upper bound.
@@ -70,9 +70,9 @@ parameters = read_parameters(globals())
 # %%
 records = stored("paper", benchmark="split-cifar100")
 full, *shortened = by_problem(records)
-table = comparison(full, records, [*TABLE_1, "sgd", "joint"])
-rows = summary(full, records).loc[table.index]
-assert not diverged("paper")
+others = [*records, *diverged("paper")]
+table = comparison(full, others, [*TABLE_1, "sgd", "joint"])
+rows = summary(full, others).loc[table.index]
 table[["ACC (%)", "published ACC", "verdict", "seeds"]]
 
 # %% mystnb={"image": {"alt": "Each method's measured ACC as a dot, beside its published range."}}
@@ -80,7 +80,8 @@ comparison_figures.plot_against_published(rows)
 plt.show()
 
 # %% [markdown]
-# *Measured ACC against the published one. A method with no dot has not been run in full.*
+# *Measured ACC, over the seeds that finished, against the published one. A method with no dot has
+# not been run in full.*
 #
 # ## Forgetting, and the distance from Amphibian
 #
@@ -93,8 +94,52 @@ table[["BWT (%)", "published BWT", "ACC minus Amphibian's"]]
 # The published rows of ER, GEM, A-GEM, MER and La-MAML are the copied ones. MER's published BWT
 # repeats A-GEM's digit for digit, and is probably a misprint.
 #
-# FINDINGS
+# Amphibian is ahead of every baseline that we have run, but one. **SGP matches or beats it**, with
+# even less forgetting, and is about five points above its own published row. With 200 stored
+# images, ER, GEM and A-GEM end below our plain SGD, in the published figures as in ours.
+
+# %%
+first_seed = summary([record for record in full if record["seed"] == 0])["acc"].dropna()
+assert [*first_seed.sort_values().index[-2:]] == ["amphibian", "sgp"]
+assert round(rows.loc["sgp", "acc"] - rows.loc["sgp", "published_acc"]) == 5
+assert rows.loc[["er", "gem", "agem"], ["acc", "published_acc"]].max().max() < first_seed["sgd"]
+
+# %% [markdown]
+# ## The rows that miss
 #
+# Is a miss our bug? The tests check each rule against autograd and against an invariant that it
+# must keep. What they cannot check is how the paper adapted each source, which it does not say. So
+# for each miss we varied those choices, on the **validation** split of seed 0's first five tasks.
+# None of this changed the settings above.
+
+# %%
+varied, failed = stored("open-choices", tasks=5), diverged("open-choices")
+comparison(varied, failed).sort_index()[["ACC (%)", "BWT (%)", "seeds"]]
+
+# %% [markdown]
+# - **ER is too low.** Its published row comes from code that standardises the images. That helps,
+#   and so does replaying more, but each by less than the gap.
+# - **DER++ and CLS-ER are too high.** Their source trains on the outputs of all tasks, and we do
+#   not. Following it lowers DER++, which may be part of that gap. It does not lower CLS-ER.
+# - **SGP is too high,** and nothing that we tried lowers it, short of diverging. Its gap is
+#   unexplained.
+# - **NCL is too low.** It starts well and forgets nothing, but learns later tasks less and less.
+#   Leaving its convolutions unprotected, as its source does, makes it forget heavily, and a tighter
+#   prior is worse too. Its gap is unexplained, and five tasks are too few to show the decline.
+# - **GPM, SGP and NCL diverge with seed 1,** on the second batch. Until the first task ends they
+#   are plain SGD at a rate of 0.1, and their sources do not clip. That rate is
+#   [unstable on the untrained network](differences.ipynb), so getting through is luck. GPM's one
+#   finished seed is within its margin.
+#
+# Clipping cures the divergence. Here is SGP on all twenty tasks of seed 1, with gradients clipped
+# at ER's norm of 2. It is level with Amphibian on this stream as well.
+
+# %%
+clipped = stored("open-choices", tasks=20)
+assert abs(summary(clipped, records)["acc_minus_amphibian"].dropna().astype(float).item()) < 1
+comparison(clipped, records, ["sgp (clip=2.0)"])[["ACC (%)", "BWT (%)", "ACC minus Amphibian's"]]
+
+# %% [markdown]
 # (paper-figure-4c)=
 # (paper-figure-a1)=
 # ## What each method costs
@@ -116,9 +161,20 @@ plt.show()
 # *Our version of the paper's Figures 4c and A.1b. The paper's times are from a GPU, where the
 # ratios can differ.*
 #
+# This is where Amphibian stands apart. SGP trains in about a third of the time, but keeps hundreds
+# of times as much. Some of that is our trade of memory for speed: GPM and SGP keep a square
+# projector beside each wide basis, and NCL keeps the inverse of each factor.
+
+# %%
+costs = rows[["training_minutes", "extra_bytes"]].astype(float)
+time_ratio, memory_ratio = costs.loc["sgp"] / costs.loc["amphibian"]
+assert 0.25 < time_ratio < 0.4 < 200 < memory_ratio
+
+# %% [markdown]
 # ## What has not been run
 #
-# A run that would take over two hours stops after as many tasks as fit. It is then compared with
+# La-MAML is the closest rival in the paper, so the ranking above is incomplete without it. A run
+# that would take over two hours stops after as many tasks as fit. It is then compared with
 # Amphibian after as many tasks, and never with the published number.
 
 # %%
@@ -129,8 +185,9 @@ for method in rows.index[rows["acc"].isna()]:
     print(f"amphibian run {method} split-cifar100 --out results/paper")
 
 # %% [markdown]
-# Each of these commands fills one row of this page. `amphibian report results/paper` prints the
-# tables above, and exports them as CSV, Markdown or LaTeX.
+# Each of these commands fills one row of this page. MER takes many hours, so add `--tasks 5` to it.
+# `amphibian report results/paper` prints the tables above, and exports them as CSV, Markdown or
+# LaTeX.
 #
 # ## Add a method of your own
 #
@@ -179,3 +236,12 @@ comparison(live)[["ACC (%)", "BWT (%)", "extra memory (MB)"]]
 found = summary(live)
 assert found.loc["tethered", "extra_bytes"] == live[-1]["memory"]["model_bytes"]
 assert found["acc"].median() > 2.5 * live[0]["chance"]
+
+# %% [markdown]
+# ## Summary
+#
+# - Amphibian's row reproduces, as do those of GEM, A-GEM, EWC and SI on one seed.
+# - Its lead is less clear than in the paper: SGP equals it, and DER++ and CLS-ER come close.
+# - No method near its accuracy is near its memory.
+#
+# The [next chapter](analyses.ipynb) asks whether it also learns faster.
