@@ -58,8 +58,9 @@ parameters = read_parameters(globals())
 #
 # The verdict was fixed before the runs. A row is *reproduced* if its mean ACC is within 2 points of
 # the published one, or within twice the published deviation if that is more. A row that is too
-# *high* is not reproduced either, nor is one with a seed that diverged. The published figures are
-# means of three seeds; ours have the seeds that the table lists.
+# *high* is not reproduced either. We added one rule afterwards: nor is a row with a seed that
+# diverged. The published figures are means of three seeds; ours have the seeds that the table
+# lists.
 #
 # Two rows are not in the paper. `sgd` does nothing about forgetting. `joint` is the same SGD on all
 # twenty tasks shuffled together, still in one pass and with one glance, so it is no upper bound.

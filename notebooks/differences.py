@@ -94,7 +94,8 @@ ablations.effects(to_the_print, [*full, *study], tasks=5)
 # %% [markdown]
 # Two of the code's additions are essential at the published rates. With the meta-loss as printed,
 # all three seeds stay close to chance. Without clipping, all three diverge on their very first
-# batch, and so does the rule with everything as printed. We look at why further down.
+# batch, and so does the rule with everything as printed. Neither kind of clipping is enough alone.
+# We look at why further down.
 
 
 # %%
@@ -103,8 +104,8 @@ def runs_with(changes):
 
 
 assert [run["acc"] < 35 for run in runs_with({"meta_loss": "last"})] == [True] * 3
-for changes in UNCLIPPED, PRINTED:
-    assert [run["stopped"] for run in runs_with(changes)] == [{"task": 1, "batch": 1}] * 3
+for changes in UNCLIPPED, PRINTED, {"inner_clip": None}, {"outer_clip": None}:
+    assert all(run["stopped"] == {"task": 1, "batch": 1} for run in runs_with(changes))
 
 # %% [markdown]
 # In the next four choices, the paper and the code agree. We change them to see what they are for.
@@ -120,13 +121,17 @@ design = {
 ablations.effects(design, [*full, *study], tasks=5)
 
 # %% [markdown]
+# Sharing a scale down each column is what prevents the forgetting: with a scale for each weight,
+# the same rule forgets heavily. The straight-through estimator matters much less, on this one seed.
+#
 # The paper expects that scales which do not accumulate would learn fast and forget. We find that
 # the network hardly learns at all. The scales then stay near $\lambda^0$, where, as we see below,
 # the inner loop is unstable.
 
 # %%
-[memoryless] = runs_with({"accumulate": False})
-assert memoryless["acc"] < 35
+assert all(run["bwt"] < -10 for run in runs_with({"layer_scales": "per_weight"}))
+assert all(run["acc"] > 60 for run in runs_with({"straight_through": False}))
+assert all(run["acc"] < 35 for run in runs_with({"accumulate": False}))
 
 # %% [markdown]
 # To add a row or a seed, give its settings to this command:
@@ -170,9 +175,10 @@ losses = {"as printed": follow("last"), "as in the code": follow("mean")}
 # %% mystnb={"image": {"alt": "As printed, the meta-loss falls while the true loss rises."}}
 _, pair = plt.subplots(1, 2, sharey=True)
 for axes, (name, curves) in zip(pair, losses.items(), strict=True):
-    curves.plot(ax=axes, title=name, xlabel="batch", ylabel="loss", logy=True, style=["-", "--"])
+    curves.plot(ax=axes, title=name, xlabel="batch", ylabel="loss", style=["-", "--"])
     axes.axhline(np.log(benchmark.classes_per_task), color="grey", linestyle=":")
 pair[0].get_legend().remove()
+pair[0].set_ylim(bottom=0)
 plt.show()
 
 # %% [markdown]
@@ -210,9 +216,10 @@ assert curvature > 10 * 4
 
 # %% [markdown]
 # The published rate is far beyond that limit, so the first inner loop overshoots further with each
-# step. Its meta-loss is then huge, and so are both meta-gradients. Clipping to norm 1 keeps only
-# their direction. That direction says that the steps interfered, so the scales fall until the inner
-# loop is stable. Without it, the scales and weights take the whole step.
+# step. Clipping each inner gradient keeps the numbers finite, but the meta-loss is still huge, and
+# so are both meta-gradients. Clipping those to norm 1 keeps only their direction. That direction
+# says that the steps interfered, so the scales fall until the inner loop is stable. Without it, the
+# scales and weights take the whole step.
 
 
 # %% tags=["nbval-ignore-output"]
@@ -251,7 +258,8 @@ scores = search.apply(pd.to_numeric, errors="coerce").max()
 assert scores["unclipped"] > scores["code"] > 60 > 35 > scores[["last step", "printed"]].max()
 
 # %% [markdown]
-# Here is the best unclipped choice on the five tasks of the first table.
+# Here is the best unclipped choice on the five tasks of the first table. On this one seed it works,
+# but forgets more than the code's rule.
 
 # %%
 smaller = UNCLIPPED | {"scale_init": 0.1, "scale_lr": 0.25}

@@ -96,9 +96,9 @@ assert 1.5 < results["ACC (%)"].std() / 0.96 < 2.5
 # %% [markdown]
 # ## How firm is it?
 #
-# Less firm than the verdict sounds. We have three more full runs, which differ only in how the
-# seed is turned into a class order. We made those first, and moved to the authors' orders when they
-# fell short. Taken alone, they would not count as a reproduction.
+# Less firm than the verdict sounds. We have three more full runs, made on another processor, in
+# which the seed is turned into a class order in another way. We made those first, and moved to the
+# authors' orders when they fell short. Taken alone, they would not count as a reproduction.
 
 # %%
 other = stored("paper", method="amphibian", benchmark="split-cifar100-other-order")

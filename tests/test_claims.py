@@ -29,13 +29,11 @@ def test_an_order_needs_every_rival_and_fails_on_one():
     assert finding(claim, [ours, *rivals])[0] == "reproduced"
     assert finding(claim, [ours, rivals[0]]) == (
         "holds so far",
-        "Holds: amphibian 65.0, ewc 60.0 (seed 0). Not run: si; gpm; sgp; ncl.",
+        "Holds for ewc 60.0, against amphibian 65.0 (seed 0). Not run: si, gpm, sgp, ncl.",
     )
     verdict, evidence = finding(claim, [ours, rivals[0], made_up("si", 66)])
     assert verdict == "not reproduced"
-    assert evidence.startswith(
-        "Fails: amphibian 65.0, si 66.0 (seed 0). Holds: amphibian 65.0, ewc"
-    )
+    assert evidence.startswith("Fails for si 66.0, against amphibian 65.0 (seed 0). Holds for ewc")
 
 
 def test_methods_meet_on_the_same_seeds_only():

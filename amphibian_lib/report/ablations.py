@@ -8,7 +8,7 @@ import pandas as pd
 from amphibian_lib.experiments.records import Record
 from amphibian_lib.report.tables import MISSING, changed_settings, first_tasks, require_comparable
 
-#: A name for each variant, and the settings in which it differs from the benchmark's.
+# A name for each variant, and the settings in which it differs from the benchmark's.
 Variants = Mapping[str, Mapping[str, Any]]
 
 RATES = "scale_init", "scale_lr"

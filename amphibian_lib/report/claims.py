@@ -49,7 +49,7 @@ class Runs:
             return Finding(claim, "", "not run")
         value = mean(scores.values())
         return Finding(
-            claim, f"{form.format(value)} {_seeds(scores)}.", _all([low <= value <= high])
+            claim, f"{form.format(value)} {_seeds(scores)}.", _verdict([low <= value <= high])
         )
 
     def order(
@@ -61,22 +61,27 @@ class Runs:
         factor: float = 1,
     ) -> Finding:
         """Whether each pair's first scores over `factor` times its second, on shared seeds."""
-        outcomes: list[bool | None] = []
-        lines: dict[bool | None, list[str]] = {False: [], True: [], None: []}
+        # Outcome → the run compared with → its rivals, so that Amphibian's score is given once.
+        found: dict[bool, dict[str, list[str]]] = {False: {}, True: {}}
+        missing: list[str] = []
         for pair in pairs:
             scores = [self.scores(name, measure) for name in pair]
-            if seeds := [seed for seed in scores[0] if seed in scores[1]]:
-                high, low = (mean(each[seed] for seed in seeds) for each in scores)
-                outcomes.append(holds := high > factor * low)
-                lines[holds].append(
-                    f"{pair[0]} {form.format(high)}, {pair[1]} {form.format(low)} {_seeds(seeds)}"
-                )
-            else:
-                outcomes.append(None)
-                lines[None] += [name for name, each in zip(pair, scores, strict=True) if not each]
-        titles = {False: "Fails", True: "Holds", None: "Not run"}
-        evidence = [f"{titles[k]}: {'; '.join(dict.fromkeys(v))}." for k, v in lines.items() if v]
-        return Finding(claim, " ".join(evidence), _all(outcomes))
+            if not (seeds := [seed for seed in scores[0] if seed in scores[1]]):
+                missing += [n for n, each in zip(pair, scores, strict=True) if not each] or pair
+                continue
+            high, low = (mean(each[seed] for seed in seeds) for each in scores)
+            texts = [f"{pair[0]} {form.format(high)}", f"{pair[1]} {form.format(low)}"]
+            reference, rival = texts[::-1] if pair[1] == "amphibian" else texts
+            found[high > factor * low].setdefault(f"{reference} {_seeds(seeds)}", []).append(rival)
+        evidence = [
+            f"{'Holds' if holds else 'Fails'} for {', '.join(rivals)}, against {reference}."
+            for holds, groups in found.items()
+            for reference, rivals in groups.items()
+        ]
+        if missing:
+            evidence.append(f"Not run: {', '.join(dict.fromkeys(missing))}.")
+        outcomes = [holds for holds, groups in found.items() if groups]
+        return Finding(claim, " ".join(evidence), _verdict(outcomes, complete=not missing))
 
 
 def findings(paper: Sequence[Record], ablations: Sequence[Record] = ()) -> list[Finding]:
@@ -184,12 +189,12 @@ def _trail(rivals: Iterable[str]) -> list[tuple[str, str]]:
     return [(rival, "amphibian") for rival in rivals]
 
 
-def _all(outcomes: Sequence[bool | None]) -> str:
-    if False in outcomes:
+def _verdict(outcomes: Sequence[bool], complete: bool = True) -> str:
+    if not outcomes:
+        return "not run"
+    if not all(outcomes):
         return "not reproduced"
-    if None in outcomes:
-        return "holds so far" if any(outcomes) else "not run"
-    return "reproduced"
+    return "reproduced" if complete else "holds so far"
 
 
 def _seeds(seeds: Mapping[int, float] | Sequence[int]) -> str:
