@@ -45,10 +45,11 @@ _declared = dict(globals())
 # %%
 parameters = read_parameters(globals())
 
-# %%
+# %% tags=["nbval-ignore-output"]
 live = parameters.run(method="amphibian", probes="all")
 live_sgd = parameters.run(method="sgd", probes="all")
 
+# %%
 paper = stored("paper", benchmark="split-cifar100", seed=0, tasks=20)
 by_label = {tables.label(r): r for r in paper}
 wanted = ["amphibian", "la-maml", "ewc", "si", "gpm", "sgp", "ncl"]
