@@ -256,7 +256,8 @@ assert all(0.25 < last[layer] < first[layer] for layer in ("conv2", "conv3", "fc
 #
 # - Amphibian needs about a fifth of a task's data, as published. So does SGP.
 # - With the same SGD steps for all, its weights are no better a start than a projection method's.
-# - Old tasks' losses stay low, and directions close as the paper describes.
+# - Old tasks' losses rise little, though task 5's just misses [our threshold](../book/claims.md).
+# - Directions close as the paper describes.
 #
 # The [next chapter](differences.ipynb) takes the rule apart, to see which pieces these results
 # need.
