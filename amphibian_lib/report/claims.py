@@ -1,14 +1,13 @@
 """The paper's empirical claims about Split CIFAR-100, judged from records."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import pairwise
 from statistics import mean
 from typing import NamedTuple
 
 from amphibian_lib.experiments.records import Record
 from amphibian_lib.report import analyses, published
-from amphibian_lib.report.tables import first_tasks, follows_paper, label
+from amphibian_lib.report.tables import first_tasks, follows_paper, label, training_minutes
 
 REHEARSAL = "er", "gem", "agem", "mer", "derpp", "cls-er", "la-maml"
 REHEARSAL_FREE = "ewc", "si", "gpm", "sgp", "ncl"
@@ -197,15 +196,16 @@ def _verdict(outcomes: Sequence[bool], complete: bool = True) -> str:
     return "reproduced" if complete else "holds so far"
 
 
-def _seeds(seeds: Mapping[int, float] | Sequence[int]) -> str:
+def _seeds(seeds: Collection[int]) -> str:
     return f"({'seed' if len(seeds) == 1 else 'seeds'} {', '.join(map(str, seeds))})"
 
 
-def _field(name: str, run: Record, _: Record) -> float:
-    return run[name]
+def _acc(run: Record, _: Record) -> float:
+    return run["acc"]
 
 
-_acc, _bwt = partial(_field, "acc"), partial(_field, "bwt")
+def _bwt(run: Record, _: Record) -> float:
+    return run["bwt"]
 
 
 def _when_learned(run: Record, _: Record) -> float:
@@ -230,7 +230,7 @@ def _memory(run: Record, _: Record) -> float | None:
 
 
 def _minutes(run: Record, _: Record) -> float:
-    return run["provenance"]["time"]["cpu_seconds"]["train"] / 60
+    return training_minutes(run)
 
 
 def _loss_rise(run: Record, _: Record) -> float | None:

@@ -18,6 +18,7 @@ from amphibian_lib.report.tables import (
     problem,
     require_comparable,
     spread,
+    training_minutes,
 )
 
 COLUMNS = [
@@ -155,11 +156,6 @@ def _measured(runs: list[Record], amphibian: dict[int, float]) -> dict[str, Any]
         f"{run['acc'] - amphibian[run['seed']]:+z.1f}" if run["seed"] in amphibian else MISSING
         for run in runs
     ]
-    # Processor time, which other work inflates least; but on a GPU the processor mostly waits.
-    seconds = [
-        origin["time"]["seconds" if origin["hardware"]["gpu"] else "cpu_seconds"]["train"]
-        for origin in (run["provenance"] for run in runs)
-    ]
     memory = pd.DataFrame([run.get("memory", {}) for run in runs]).max()
     return {
         "acc": acc.mean(),
@@ -168,7 +164,7 @@ def _measured(runs: list[Record], amphibian: dict[int, float]) -> dict[str, Any]
         "bwt_std": bwt.std(),
         "seeds": ", ".join(str(run["seed"]) for run in runs),
         "acc_minus_amphibian": None if {*differences} == {MISSING} else ", ".join(differences),
-        "training_minutes": np.mean(seconds) / 60,
+        "training_minutes": np.mean([training_minutes(run) for run in runs]),
         "extra_bytes": memory.get("extra_bytes"),
         "stored_samples": memory.get("samples"),
     }

@@ -48,6 +48,12 @@ def time_table(records: Sequence[Record]) -> pd.DataFrame:
     return pd.DataFrame(rows, _runs(records), ["training (min)", "other (min)", "other (%)"])
 
 
+def training_minutes(record: Record) -> float:
+    """Processor time, which other work inflates least; on a GPU, where that waits, elapsed time."""
+    origin = record["provenance"]
+    return origin["time"]["seconds" if origin["hardware"]["gpu"] else "cpu_seconds"]["train"] / 60
+
+
 def beside_published(records: Sequence[Record]) -> pd.DataFrame:
     """One method's mean over seeds, beside the paper's. Only runs at the paper's protocol fit."""
     results = results_table(records)
