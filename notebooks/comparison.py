@@ -132,8 +132,8 @@ comparison(varied, failed).sort_index()[["ACC (%)", "BWT (%)", "seeds"]]
 #   [unstable on the untrained network](differences.ipynb), so getting through is luck. GPM's one
 #   finished seed is within its margin.
 #
-# Clipping cures the divergence. Here is SGP on all twenty tasks of seed 1, with gradients clipped
-# at ER's norm of 2. It is level with Amphibian on this stream as well.
+# We tried clipping on one of the three. Here is SGP on all twenty tasks of seed 1, with gradients
+# clipped at ER's norm of 2. It is level with Amphibian on this stream as well.
 
 # %%
 clipped = stored("open-choices", tasks=20)
@@ -174,7 +174,7 @@ assert 0.25 < time_ratio < 0.4 < 200 < memory_ratio
 # %% [markdown]
 # ## What has not been run
 #
-# La-MAML is the closest rival in the paper, so the ranking above is incomplete without it. A run
+# La-MAML is the paper's best rehearsal method, so the ranking above is incomplete without it. A run
 # that would take over two hours stops after as many tasks as fit. It is then compared with
 # Amphibian after as many tasks, and never with the published number.
 

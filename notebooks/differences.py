@@ -94,8 +94,8 @@ ablations.effects(to_the_print, [*full, *study], tasks=5)
 # %% [markdown]
 # Two of the code's additions are essential at the published rates. With the meta-loss as printed,
 # all three seeds stay close to chance. Without clipping, all three diverge on their very first
-# batch, and so does the rule with everything as printed. Neither kind of clipping is enough alone.
-# We look at why further down.
+# batch, and so does the rule with everything as printed. On seed 0, neither kind of clipping is
+# enough alone. We look at why further down.
 
 
 # %%
@@ -104,8 +104,9 @@ def runs_with(changes):
 
 
 assert [run["acc"] < 35 for run in runs_with({"meta_loss": "last"})] == [True] * 3
-for changes in UNCLIPPED, PRINTED, {"inner_clip": None}, {"outer_clip": None}:
-    assert all(run["stopped"] == {"task": 1, "batch": 1} for run in runs_with(changes))
+unstable = (UNCLIPPED, 3), (PRINTED, 3), ({"inner_clip": None}, 1), ({"outer_clip": None}, 1)
+for changes, seeds in unstable:
+    assert [run["stopped"] for run in runs_with(changes)] == [{"task": 1, "batch": 1}] * seeds
 
 # %% [markdown]
 # In the next four choices, the paper and the code agree. We change them to see what they are for.
@@ -121,8 +122,8 @@ design = {
 ablations.effects(design, [*full, *study], tasks=5)
 
 # %% [markdown]
-# Sharing a scale down each column is what prevents the forgetting: with a scale for each weight,
-# the same rule forgets heavily. The straight-through estimator matters much less, on this one seed.
+# These are single seeds. With a scale for each weight, the same rule forgets heavily, so sharing a
+# scale down each column matters. The straight-through estimator matters much less.
 #
 # The paper expects that scales which do not accumulate would learn fast and forget. We find that
 # the network hardly learns at all. The scales then stay near $\lambda^0$, where, as we see below,
@@ -182,7 +183,8 @@ pair[0].set_ylim(bottom=0)
 plt.show()
 
 # %% [markdown]
-# *Medians over ten batches, live. The dotted line is the loss of guessing.*
+# *Medians over ten batches of one seed, live; in the reduced profile, on `digits`. The dotted line
+# is the loss of guessing.*
 #
 # As printed, the objective is being minimised, and the network is worse than a guess. It has taken
 # the second way. With the mean, both losses fall.
@@ -282,7 +284,8 @@ ablations.effects({"the code's rule": {}, "unclipped, smaller rates": smaller}, 
 # ## Summary
 #
 # - To reproduce the paper, follow its code: average the meta-loss over the inner steps, and clip.
-# - Scored after the last step alone, the network learns to memorise a batch instead of classifying.
+# - Scored after the last step alone, the network stays near chance. On `digits`, we saw it learn to
+#   memorise a batch instead.
 # - The published rates are unstable at first, and clipping lets the scales fall to stable ones.
 #
 # [The paper's claims](../book/claims.md) gathers the verdicts of these three chapters.

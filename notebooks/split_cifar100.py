@@ -121,7 +121,8 @@ orders.round(1)
 
 # %% [markdown]
 # Rounding matters too, because training amplifies it. Here is seed 0 twice, with the same batches
-# and initial weights, on processors whose matrix products round differently.
+# and initial weights, on processors and commits whose matrix products round differently. Another
+# thread count can do the same.
 
 # %%
 twice = [records[0], *stored("other-processor")]
@@ -178,8 +179,8 @@ assert max(first_layer) == 0
 # ## What it cost
 #
 # These are minutes of processor time on one thread. "Other" is loading, augmenting, evaluating and
-# checkpointing together. The runs shared a two-core virtual machine with other work, which is why
-# they differ. [Speed](../book/speed.md) has timings of a single glance.
+# checkpointing together. The runs shared a two-core virtual machine with other work, so their times
+# vary. [Speed](../book/speed.md) has timings of a single glance.
 
 # %%
 tables.time_table(records).round(1)
