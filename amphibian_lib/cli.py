@@ -30,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser("run", help="train a method on a benchmark and write its record")
     run.set_defaults(command=_run)
     run.add_argument("method", help="see `amphibian list`")
-    run.add_argument("benchmark", help="see `amphibian list`")
+    run.add_argument("benchmark", help="see `amphibian list`; or a folder of images")
     run.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     run.add_argument("--tasks", type=int, metavar="N", help="stop after N tasks")
     run.add_argument(
@@ -93,7 +93,8 @@ def _report(given: argparse.Namespace) -> None:
 
 
 def _list(_: argparse.Namespace) -> None:
-    from amphibian_lib.experiments.benchmarks import BENCHMARKS, StreamSettings
+    from amphibian_lib.experiments.benchmarks import BENCHMARKS
+    from amphibian_lib.experiments.stream_settings import OwnSettings
     from amphibian_lib.methods import METHODS
     from amphibian_lib.validation import Validated
 
@@ -104,7 +105,7 @@ def _list(_: argparse.Namespace) -> None:
 
     for name, method in METHODS.items():
         show(f"Method {name}", method.Settings)
-    show("Every method", StreamSettings)
+    show("The stream (the last four only where they apply)", OwnSettings)
     for name, benchmark in BENCHMARKS.items():
         print(f"Benchmark {name}: {benchmark.summary}")
         for method_name, chosen in benchmark.settings.items():

@@ -1,8 +1,11 @@
 """The benchmarks' networks."""
 
+import math
+from collections import OrderedDict
 from collections.abc import Sequence
+from itertools import pairwise
 
-from torch import nn
+from torch import Tensor, nn
 
 
 def strided_network(
@@ -42,3 +45,57 @@ def cifar_network(outputs: int = 100) -> nn.Sequential:
 def digits_network(outputs: int = 100) -> nn.Sequential:
     """A small network of the same family, for the offline digits."""
     return strided_network((1, 14, 14), channels=(16, 32), hidden=(64,), outputs=outputs)
+
+
+def tiny_imagenet_network(outputs: int = 200) -> nn.Sequential:
+    """The paper's six-layer network, plus the head."""
+    return strided_network((3, 64, 64), channels=(160,) * 4, hidden=(640, 640), outputs=outputs)
+
+
+def wide_network(outputs: int = 50) -> nn.Sequential:
+    """The paper's five-layer network for 5-Datasets, plus the head."""
+    return strided_network((3, 32, 32), channels=(200,) * 3, hidden=(400, 400), outputs=outputs)
+
+
+def network_for(sample: Sequence[int], outputs: int) -> nn.Sequential:
+    """For a user's data: convolutions that take an image down to 4×4, then two hidden layers."""
+    if len(sample) != 3:
+        return strided_network((math.prod(sample), 1, 1), (), (256, 256), outputs)
+    halvings = max(1, math.ceil(math.log2(max(sample[1:]) / 4)))
+    return strided_network(sample, (64,) * halvings, (256, 256), outputs)
+
+
+class Residual(nn.Module):
+    """ResNet's basic block."""
+
+    def __init__(self, inputs: int, filters: int, stride: int) -> None:
+        super().__init__()
+        self.first = _normalised(inputs, filters, 3, stride)
+        self.second = _normalised(filters, filters, 3, 1)
+        self.shortcut = _normalised(inputs, filters, 1, stride) if stride > 1 else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.second(self.first(x).relu()) + self.shortcut(x)).relu()
+
+
+def resnet18(size: int, outputs: int) -> nn.Sequential:
+    """The paper's narrow ResNet-18, for images of 224 or 84 pixels.
+
+    The paper gives the widths, the front layer and the pooling. The strides of the four stages
+    (1, 2, 2, 2), BatchNorm's place and the 1×1 shortcuts are the usual ones.
+    """
+    kernel, stride = {224: (7, 5), 84: (3, 2)}[size]
+    network = nn.Sequential(OrderedDict(front=_normalised(3, 40, kernel, stride), relu=nn.ReLU()))
+    for index, (inputs, filters) in enumerate(pairwise([40, 40, 80, 120, 160]), 1):
+        blocks = Residual(inputs, filters, 1 if index == 1 else 2), Residual(filters, filters, 1)
+        network.add_module(f"stage{index}", nn.Sequential(*blocks))
+    network.add_module("pool", nn.AvgPool2d(2, stride=1))
+    network.add_module("flatten", nn.Flatten())
+    network.add_module("head", nn.Linear(160 * 5 * 5, outputs))
+    return network
+
+
+def _normalised(inputs: int, filters: int, kernel: int, stride: int) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, filters, kernel, stride, kernel // 2, bias=False)
+    nn.init.kaiming_normal_(convolution.weight)
+    return nn.Sequential(OrderedDict(conv=convolution, norm=nn.BatchNorm2d(filters)))

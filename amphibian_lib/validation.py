@@ -4,7 +4,7 @@ import difflib
 import json
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
@@ -59,9 +59,10 @@ class Validated(BaseModel):
             raise ValueError("this is not a true-or-false value")
         if isinstance(value, int | float) and Path in (annotation, *get_args(annotation)):
             return str(value)  # papermill reads a folder named 2027 as a number
-        if isinstance(value, str) and annotation is not str:
+        if isinstance(value, str) and annotation not in (str, Any):
             if value.lower() in ("none", "null"):
                 return None
-            if value.startswith(("[", "{")):
+            holds_many = any(get_origin(kind) in (list, dict) for kind in get_args(annotation))
+            if holds_many and value.startswith(("[", "{")):
                 return json.loads(value)
         return value

@@ -1,4 +1,7 @@
 import os
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
@@ -26,6 +29,13 @@ def seeded_and_registry_restored():
     METHODS.update(before)
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
+    return folder
+
+
 @pytest.fixture(scope="session")
 def small_cifar():
     """Noise in CIFAR-100's shape: {split: (pixels, labels)}, 2 train and 1 test image a class."""
@@ -45,6 +55,30 @@ def data(tmp_path, small_cifar):
             folder.mkdir(parents=True, exist_ok=True)
             Image.fromarray(image).save(folder / f"{index}.png", compress_level=0)
     return tmp_path / "data"
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """The address at which the folder `site` is served, on localhost."""
+    (site := tmp_path / "site").mkdir()
+    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site))
+    threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    yield f"http://127.0.0.1:{server.server_port}"
+    server.shutdown()
+    server.server_close()
+
+
+def write_images(root, counts, size=12, seed=0, suffix="png", mode="RGB"):
+    """Noisy images of one colour a class, as `root/<class>/<number>`. `counts` is by class."""
+    random = np.random.default_rng(seed)
+    for name, count in counts.items():
+        (root / name).mkdir(parents=True, exist_ok=True)
+        colour = np.random.default_rng([*name.encode()]).integers(40, 216, 3)
+        for index in range(count):
+            pixels = (colour + random.integers(-40, 40, (size, size, 3))).astype(np.uint8)
+            Image.fromarray(pixels).convert(mode).save(root / name / f"{index}.{suffix}")
+    return root
 
 
 def quick(name):

@@ -153,7 +153,7 @@ def test_a_run_at_chance_says_so_even_when_reused(tmp_path, caplog):
     ],
 )
 def test_wrong_arguments_fail_before_any_data_is_read(tmp_path, monkeypatch, arguments, message):
-    monkeypatch.delattr(runs, "data_folder")
+    monkeypatch.delattr(runs, "prepared")
     with pytest.raises(InputError, match=message):
         run(**{"method": "amphibian", "benchmark": "split-cifar100", "out": tmp_path} | arguments)
     assert not list(tmp_path.iterdir())

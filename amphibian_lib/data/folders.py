@@ -1,76 +1,149 @@
-"""Image folders: `{train,test}/<class>/<image>`."""
+"""Image folders as people keep them: `<class>/<image>`, perhaps under train, val and test."""
 
+import os
+import unicodedata
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
-from tqdm import tqdm
 
+from amphibian_lib.data.cache import decoded
+from amphibian_lib.data.decoding import SUFFIXES, Square
 from amphibian_lib.data.images import Dataset, Images
-from amphibian_lib.errors import InputError
+from amphibian_lib.data.pixels import PixelFile
+from amphibian_lib.data.stream import Split
+from amphibian_lib.errors import InputError, some
 
-SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+SPLITS: dict[str, Split] = {"train": "train", "training": "train", "test": "test"}
+SPLITS |= {"testing": "test", "val": "validation", "valid": "validation"}
+SPLITS |= {"validation": "validation"}
+CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+MOST_CLASSES = 1000
 
 
-def holds_image_folder(root: Path) -> bool:
-    """Whether `root` has a train or a test folder."""
-    return root.is_dir() and bool({"train", "test"} & _splits(root).keys())
+@dataclass
+class Listing:
+    """The image files of each class under `folder`, and whatever else was found there."""
+
+    folder: Path
+    classes: dict[str, list[str]]
+    others: list[str] = field(default_factory=list)
+
+    @property
+    def files(self) -> list[str]:
+        return [file for files in self.classes.values() for file in files]
+
+    def pixels(self, square: Square) -> PixelFile:
+        """In the order of `files`."""
+        return decoded(self.folder, self.files, square)
+
+    def labels(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.classes)), [*map(len, self.classes.values())])
+
+    def read(self, square: Square) -> Images:
+        return Images.sorted(self.pixels(square), self.labels())
 
 
-def read_image_folder(root: Path, size: int) -> Dataset:
-    """Read both splits as RGB. Every image must be `size` pixels square."""
-    splits = _splits(root)
-    for split in "train", "test":
-        if split not in splits:
-            raise InputError(f"{root} has no {split} folder.")
-    train, test = _list_classes(splits["train"]), _list_classes(splits["test"])
-    if train.keys() != test.keys():
+def subfolders(folder: Path) -> list[Path]:
+    """Numbered ones are in numerical order. A folder of runs is no class, so it is left out."""
+    found = [Path(entry) for entry in _visible(folder) if entry.is_dir()]
+    found = [path for path in found if not any(path.glob("checkpoints/*-seed*.lock"))]
+    return sorted(found, key=lambda path: class_order(_name(path)))
+
+
+def class_order(name: str) -> str:
+    return name.zfill(20) if name.isdigit() else name
+
+
+def find_splits(root: Path) -> dict[Split, Path]:
+    """The folders of the splits, or none if the subfolders of `root` are classes."""
+    folders = subfolders(root) if root.is_dir() else []
+    named = [folder for folder in folders if folder.name.lower() in SPLITS]
+    if named != folders and all(len(subfolders(folder)) < 2 for folder in named):
+        return {}  # "train" is a good name for a class
+    splits = {SPLITS[folder.name.lower()]: folder for folder in named}
+    if len(splits) < len(named):
+        raise InputError(f"{root} has two folders for one split: {some(f.name for f in named)}.")
+    others = [f.name for f in folders if f not in named and any(map(_is_image, _walk(f)))]
+    if len(named) == 1 and others:
         raise InputError(
-            f"The splits of {root} have different classes. Only in train: "
-            f"{sorted(train.keys() - test)}. Only in test: {sorted(test.keys() - train)}."
+            f"In {root}, {named[0].name} looks like a split, but {some(others)} beside it look "
+            "like classes. Put every class in the split, or flatten that folder."
         )
-    return Dataset(list(train), _decode(train, size), _decode(test, size))
+    return splits
 
 
-def _is_visible(path: Path) -> bool:
-    return not path.name.startswith(".") and path.name != "__MACOSX"
+def list_classes(folder: Path, only: Collection[str] | None = None) -> Listing:
+    """Each subfolder is a class, and holds its images at any depth."""
+    folders = [f for f in subfolders(folder) if only is None or f.name in only]
+    if not folders:
+        raise InputError(f"{folder} has no class folders. Put each class's images in its own.")
+    if len(folders) > MOST_CLASSES:
+        raise InputError(f"{folder} has {len(folders)} classes, and the limit is {MOST_CLASSES}.")
+    listing = Listing(folder, {}, [entry.path for entry in _visible(folder) if not entry.is_dir()])
+    for each in folders:
+        if _name(each) in listing.classes:
+            raise InputError(f"{folder} has two class folders that are both named {_name(each)}.")
+        files = listing.classes[_name(each)] = []
+        for name in sorted(_walk(each)):
+            (files if _is_image(name) else listing.others).append(name)
+    if empty := [name for name, files in listing.classes.items() if not files]:
+        raise InputError(f"These classes in {folder} have no images: {some(empty)}.")
+    return listing
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    found = (path for path in folder.iterdir() if path.is_dir() and _is_visible(path))
-    return sorted(found, key=lambda path: path.name.zfill(9) if path.name.isdigit() else path.name)
+def require_same_classes(first: Listing, *others: Listing) -> None:
+    for other in others:
+        if first.classes.keys() != other.classes.keys():
+            sides = [
+                f"Only in {one.folder.name}: {some(sorted(extra))}."
+                for one, two in ((first, other), (other, first))
+                if (extra := one.classes.keys() - two.classes)
+            ]
+            where = first.folder.parent
+            raise InputError(" ".join([f"The splits of {where} have different classes.", *sides]))
 
 
-def _splits(root: Path) -> dict[str, Path]:
-    return {path.name.lower(): path for path in _subfolders(root)}
+def read_published(root: Path, square: Square, classes: int, test: Split = "test") -> Dataset:
+    """A known data set's train and `test` folders."""
+    splits = find_splits(root)
+    held_out = splits.get(test) or splits.get("test")
+    if "train" not in splits or not held_out:
+        raise InputError(f"{root} has no {test if 'train' in splits else 'train'} folder.")
+    return read_listings(list_classes(splits["train"]), list_classes(held_out), square, classes)
 
 
-def _list_classes(split: Path) -> dict[str, list[Path]]:
-    classes = {
-        folder.name: [
-            p for p in folder.iterdir() if p.suffix.lower() in SUFFIXES and _is_visible(p)
-        ]
-        for folder in _subfolders(split)
-    }
-    if not classes:
-        raise InputError(f"{split} has no class folders.")
-    if empty := [name for name, files in classes.items() if not files]:
-        raise InputError(f"These classes in {split} have no images: {empty}.")
-    return classes
+def read_listings(train: Listing, test: Listing, square: Square, classes: int) -> Dataset:
+    require_same_classes(train, test)
+    if len(train.classes) != classes:
+        found = len(train.classes)
+        raise InputError(f"There should be {classes} classes, but {train.folder} has {found}.")
+    return Dataset(list(train.classes), train.read(square), test.read(square))
 
 
-def _decode(classes: dict[str, list[Path]], size: int) -> Images:
-    paths = [path for files in classes.values() for path in files]
-    pixels = np.empty((len(paths), size, size, 3), np.uint8)
-    for index, path in enumerate(tqdm(paths, "Reading images", delay=2, mininterval=1)):
-        try:
-            with Image.open(path) as image:
-                if image.size != (size, size):
-                    raise ValueError(f"it is {image.width}×{image.height}, not {size}×{size}")
-                if image.mode.startswith(("I", "F")):  # converting would clip them to white
-                    raise ValueError("it has more than 8 bits a channel")
-                pixels[index] = np.asarray(image.convert("RGB"))
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise InputError(f"Cannot use the image {path}: {error}.") from error
-    labels = [label for label, files in enumerate(classes.values()) for _ in files]
-    return Images.sorted(pixels, labels)
+def _name(folder: Path) -> str:
+    """macOS and other systems spell one accented name with different code points."""
+    return unicodedata.normalize("NFC", os.fsencode(folder.name).decode(errors="backslashreplace"))
+
+
+def _visible(folder: Path | str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return [e for e in entries if not e.name.startswith(".") and e.name not in CLUTTER]
+    except OSError as error:
+        raise InputError(f"Cannot read the folder {folder}: {error.strerror}.") from error
+
+
+def _walk(folder: Path | str, above: tuple[str, ...] = ()) -> Iterator[str]:
+    """Files at any depth. Links are followed, except those that lead back up."""
+    if (real := os.path.realpath(folder)) not in above:
+        for entry in _visible(folder):
+            if entry.is_dir():
+                yield from _walk(entry.path, (*above, real))
+            elif entry.is_file() or entry.is_symlink():
+                yield entry.path
+
+
+def _is_image(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in SUFFIXES

@@ -2,23 +2,45 @@
 
 import os
 from functools import cache
-from http.client import HTTPException
 from importlib.resources import as_file, files
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from platformdirs import user_cache_path
 
-from amphibian_lib.data.folders import holds_image_folder, read_image_folder
-from amphibian_lib.data.images import Dataset, Images
+from amphibian_lib.data import folders
+from amphibian_lib.data.decoding import Square
+from amphibian_lib.data.downloads import Archive, downloading
+from amphibian_lib.data.images import Dataset, Images, joined
+from amphibian_lib.data.splitting import hold_out
+from amphibian_lib.data.stream import Draw
 from amphibian_lib.errors import InputError
+
+COLOUR, GREY = Square(32, exact=True), Square(28, "L", exact=True)
+#: Folder name → torchvision's class, the form of the images, and the number of classes.
+TORCHVISION = {
+    "cifar10": ("CIFAR10", COLOUR, 10),
+    "cifar100": ("CIFAR100", COLOUR, 100),
+    "mnist": ("MNIST", GREY, 10),
+    "fashion-mnist": ("FashionMNIST", GREY, 10),
+    "svhn": ("SVHN", COLOUR, 10),
+}
+NOT_MNIST = Archive(
+    "http://yaroslavvb.com/upload/notMNIST/notMNIST_small.tar.gz", None, "notMNIST_small"
+)
+#: The two files of notMNIST that are empty as published.
+NOT_MNIST_EMPTY = (
+    "RGVtb2NyYXRpY2FCb2xkT2xkc3R5bGUgQm9sZC50dGY=.png",
+    "Q3Jvc3NvdmVyIEJvbGRPYmxpcXVlLnR0Zg==.png",
+)
+FIVE_DATASETS = "cifar10", "mnist", "svhn", "fashion-mnist", "notmnist"
 
 
 def data_folder(given: Path | None) -> Path:
     """The given folder, else `AMPHIBIAN_DATA`, else the user's cache."""
     chosen = given or os.environ.get("AMPHIBIAN_DATA") or user_cache_path("amphibian")
-    return Path(chosen).expanduser()
+    return Path(chosen).expanduser().absolute()
 
 
 @cache
@@ -33,29 +55,46 @@ def digits() -> Dataset:
 
 
 def cifar100(data: Path) -> Dataset:
-    """CIFAR-100 from the image folder `data/cifar100`, or else downloaded to it."""
-    root = data / "cifar100"
-    if holds_image_folder(root):
-        dataset = read_image_folder(root, size=32)
-        if len(dataset.classes) != 100:
-            raise InputError(f"CIFAR-100 has 100 classes, but {root} has {len(dataset.classes)}.")
-        return dataset
-    if holds_image_folder(data):
-        raise InputError(
-            f"Name the folder that holds `cifar100`; {data} is itself an image folder."
-        )
+    return small_images(data, "cifar100")
 
-    from torchvision.datasets import CIFAR100  # takes a second to import
 
-    try:
-        # Runs that start together take turns. The data's own folder may be read-only.
-        with FileLock(user_cache_path("amphibian", ensure_exists=True) / "download.lock"):
-            # torchvision reads these files only if they match the published checksums.
-            splits = [CIFAR100(root, train=train, download=True) for train in (True, False)]
-    except (OSError, RuntimeError, HTTPException) as error:
-        raise InputError(
-            f"Could not download CIFAR-100 to {root}: {error}. "
-            "Try again, or put its images there as train/<class>/ and test/<class>/."
-        ) from error
-    train, test = (Images.sorted(split.data, split.targets) for split in splits)
-    return Dataset(splits[0].classes, train, test)
+def small_images(data: Path, name: str) -> Dataset:
+    """One of `TORCHVISION`, from the image folder `data/name`, or else downloaded to it."""
+    root, (kind, square, classes) = data / name, TORCHVISION[name]
+    if folders.find_splits(root):
+        return folders.read_published(root, square, classes)
+    if folders.find_splits(data):
+        raise InputError(f"Name the folder that holds `{name}`; {data} is itself an image folder.")
+
+    from torchvision import datasets  # takes a second to import
+
+    splits: list[dict[str, Any]] = [{"train": True}, {"train": False}]
+    splits = [{"split": "train"}, {"split": "test"}] if name == "svhn" else splits
+    with downloading(name, root):  # torchvision keeps only what matches the published checksums
+        train, test = (getattr(datasets, kind)(root, download=True, **split) for split in splits)
+
+    def images(split: Any) -> Images:
+        if name == "svhn":
+            return Images.sorted(np.moveaxis(split.data, 1, -1), split.labels)
+        pixels = np.asarray(split.data).reshape(-1, *square.shape)
+        return Images.sorted(pixels, np.asarray(split.targets))
+
+    names = [*map(str, range(10))] if name in ("mnist", "svhn") else train.classes
+    return Dataset(names, images(train), images(test))
+
+
+def not_mnist(data: Path) -> Dataset:
+    """notMNIST_small has no splits. A tenth of each class is the test set, for every seed."""
+    listing = folders.list_classes(root := NOT_MNIST.unpacked(data, "notmnist"))
+    if len(listing.classes) != 10:
+        raise InputError(f"There should be 10 classes, but {root} has {len(listing.classes)}.")
+    for files_of_class in listing.classes.values():
+        files_of_class[:] = [file for file in files_of_class if not file.endswith(NOT_MNIST_EMPTY)]
+    return Dataset([*listing.classes], *hold_out(listing.read(GREY), 0.1, 0, Draw.TEST))
+
+
+def several(data: Path, names: tuple[str, ...]) -> Dataset:
+    """Some of `FIVE_DATASETS`, as one data set of 32×32 colour images."""
+    return joined(
+        {n: not_mnist(data) if n == "notmnist" else small_images(data, n) for n in names}, 32
+    )

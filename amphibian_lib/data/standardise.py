@@ -1,19 +1,32 @@
 """Inputs with zero mean and unit deviation in each channel."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from amphibian_lib.data.images import Images
 from amphibian_lib.data.stream import Samples, Stream
+from amphibian_lib.errors import InputError
+
+#: The mean and the deviation of each channel.
+Statistics = tuple[Sequence[float], Sequence[float]]
+MOST_VALUES = 5000 * 3 * 32 * 32  # in the sample that statistics are taken from
 
 
-def standardised(stream: Stream, train: Images) -> Stream:
-    """The same stream, standardised by the statistics of `train` after any augmentation."""
-    every = max(1, len(train.labels) // 5000)
-    pixels = train.floats(np.arange(0, len(train.labels), every))
-    mean, deviation = pixels.mean((0, 2, 3), keepdim=True), pixels.std((0, 2, 3), keepdim=True)
+def statistics(train: Images) -> Statistics:
+    if train.pixels.dtype != np.uint8:
+        raise InputError("standardise applies to images. Standardise your own tensors yourself.")
+    count = min(5000, max(100, MOST_VALUES // int(np.prod(train.pixels.shape[1:]))))
+    pixels = train.floats(np.arange(0, len(train), max(1, len(train) // count)))
+    return pixels.mean((0, 2, 3)).tolist(), pixels.std((0, 2, 3)).tolist()
+
+
+def standardised(stream: Stream, by: Statistics) -> Stream:
+    """The same stream, standardised after any augmentation."""
+    mean, deviation = torch.tensor(by)[..., None, None]
     deviation = deviation.where(deviation > 0, 1)
 
     def scale(x: Tensor) -> Tensor:

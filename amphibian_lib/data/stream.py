@@ -14,6 +14,9 @@ from torch import Tensor
 from amphibian_lib.data.images import Images
 
 Split = Literal["train", "validation", "test"]
+#: What is known, and what is scored. Only in the first is the task given at test time. In the last,
+#: all tasks share their labels, and past tasks are scored only at the end.
+Protocol = Literal["task-incremental", "class-incremental", "online"]
 Transform = Callable[[Tensor], Tensor]
 Augmentation = Callable[[Tensor, np.random.Generator], Tensor]
 
@@ -26,6 +29,7 @@ class Draw(IntEnum):
     AUGMENTATION = 3
     HOLD_OUT = 4
     MIXING = 5
+    TEST = 6
 
 
 def generator(seed: int, draw: Draw, task: int = 0, batch: int = 0) -> np.random.Generator:
@@ -57,6 +61,8 @@ class Samples:
 class Task:
     classes: list[str]
     splits: dict[Split, Samples]
+    #: Whether the stream's augmentation applies to it.
+    augmented: bool = True
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,22 @@ class Stream:
     seed: int
     batch_size: int
     augmentation: Augmentation | None
+    protocol: Protocol = "task-incremental"
+
+    @property
+    def chance(self) -> float:
+        """The ACC of guessing, in percent."""
+        labels = [len(np.unique(task.splits["train"].labels)) for task in self.tasks]
+        if self.protocol == "class-incremental":
+            return 100 / sum(labels)
+        return sum(100 / count for count in labels) / len(labels)
+
+    def candidates(self, task: int, latest: int) -> int | range:
+        """The tasks whose labels compete for a sample of `task`, once `latest` has begun."""
+        return range(latest + 1) if self.protocol == "class-incremental" else task
+
+    def augmentation_of(self, task: int) -> Augmentation | None:
+        return self.augmentation if self.tasks[task].augmented else None
 
     def batch_count(self, task: int) -> int:
         return -(-len(self.tasks[task].splits["train"]) // self.batch_size)
@@ -82,9 +104,9 @@ class Stream:
         return self.tasks[task].splits["train"][start : start + self.batch_size]
 
     def augmented(self, x: Tensor, task: int, index: int) -> Tensor:
-        if self.augmentation is None:
+        if (augmentation := self.augmentation_of(task)) is None:
             return x
-        return self.augmentation(x, generator(self.seed, Draw.AUGMENTATION, task, index))
+        return augmentation(x, generator(self.seed, Draw.AUGMENTATION, task, index))
 
 
 class MixedStream(Stream):

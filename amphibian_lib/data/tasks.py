@@ -1,6 +1,7 @@
 """Ways to turn one data set into a sequence of tasks."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -29,10 +30,33 @@ def split_by_class(
     seed: int,
     classes_per_task: int,
     order: Callable[[int, int], list[int]] = authors_classes,
+    validation_share: float = VALIDATION_SHARE,
 ) -> list[Task]:
     """Disjoint groups of classes, in an order drawn from the seed."""
-    groups = np.reshape(order(len(dataset.classes), seed), (-1, classes_per_task)).tolist()
-    return [make_task(dataset, seed, index, classes) for index, classes in enumerate(groups)]
+    sizes = task_sizes(len(dataset.classes), classes_per_task)
+    groups = np.split(order(len(dataset.classes), seed), np.cumsum(sizes)[:-1])
+    return [
+        make_task(dataset, seed, index, classes.tolist(), None, None, max(sizes), validation_share)
+        for index, classes in enumerate(groups)
+    ]
+
+
+def task_sizes(classes: int, per_task: int) -> list[int]:
+    """The last task takes what is left. A lone class, which nothing could get wrong, joins it."""
+    sizes = [per_task] * (classes // per_task) + [classes % per_task]
+    return sizes if sizes[-1] > 1 else [*sizes[:-2], sum(sizes[-2:])]
+
+
+def split_each_set(dataset: Dataset, seed: int) -> list[Task]:
+    """5-Datasets: each set of ten classes in turn, as five tasks. CIFAR-10 alone is augmented."""
+
+    def order(count: int, seed: int) -> list[int]:
+        return [
+            first + label for first in range(0, count, 10) for label in authors_classes(10, seed)
+        ]
+
+    tasks = split_by_class(dataset, seed, 2, order)
+    return [replace(task, augmented=task.classes[0].startswith("cifar")) for task in tasks]
 
 
 def make_task(
@@ -42,22 +66,26 @@ def make_task(
     classes: Sequence[int],
     transform: Transform | None = None,
     train_per_class: int | None = None,
+    head_size: int | None = None,
+    validation_share: float = VALIDATION_SHARE,
 ) -> Task:
-    """Task number `index`, whose classes take the next global labels."""
-    random = generator(seed, Draw.SAMPLES, index)
+    """Task number `index`, whose classes take the first labels of its head."""
+    random, given = generator(seed, Draw.SAMPLES, index), dataset.validation
     chosen: dict[Split, list[NDArray[np.int64]]] = {"train": [], "validation": [], "test": []}
     for label in classes:
         # Drawn by class, so that tasks which share a class hold out the same images.
         members = generator(seed, Draw.HOLD_OUT, label).permutation(dataset.train.of_class(label))
-        held_out, kept = np.split(members, [round(VALIDATION_SHARE * len(members))])
+        held_out, kept = np.split(members, [round(validation_share * len(members))])
+        if given is not None:
+            held_out, kept = given.of_class(label), members
         chosen["train"].append(random.permutation(kept)[:train_per_class])
         chosen["validation"].append(held_out)
         chosen["test"].append(dataset.test.of_class(label))
 
-    splits = {}
-    for split, groups in chosen.items():
-        labels = np.repeat(np.arange(len(classes)) + index * len(classes), [*map(len, groups)])
+    splits, own_labels = {}, np.arange(len(classes)) + index * (head_size or len(classes))
+    sources = dataset.train, dataset.train if given is None else given, dataset.test
+    for (split, groups), images in zip(chosen.items(), sources, strict=True):
+        labels = np.repeat(own_labels, [*map(len, groups)])
         order = random.permutation(len(labels))
-        images = dataset.test if split == "test" else dataset.train
         splits[split] = Samples(images, np.concatenate(groups)[order], labels[order], transform)
     return Task([dataset.classes[label] for label in classes], splits)

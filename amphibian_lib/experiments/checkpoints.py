@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 
 from amphibian_lib.errors import RunError
-from amphibian_lib.experiments.files import write_whole
 from amphibian_lib.experiments.progress import Progress
+from amphibian_lib.files import write_whole
 from amphibian_lib.methods import Learner
 
 FORMAT = 1

@@ -27,3 +27,9 @@ _CHOSEN: dict[str, dict[str, Any]] = {
     "ncl": {"lr": 0.3, "prior": 50},
 }
 DIGITS = {method: chosen | {"glances": 1} for method, chosen in _CHOSEN.items()}
+
+#: Not tuned: the same, at rates that ten classes on one head can bear.
+SPLIT_DIGITS = {
+    method: {k: min(v, 0.1) if k in ("lr", "outer_lr", "rate_init") else v for k, v in s.items()}
+    for method, s in DIGITS.items()
+}

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection
 from functools import partial
+from statistics import fmean
 
 from tqdm import tqdm
 
@@ -49,10 +50,8 @@ def train(
                 with progress.timing("probes"):
                     for probe in probes:
                         probe.after_task(progress.task - 1)
-                seen = progress.accuracy[-1]
-                bar.set_postfix_str(
-                    f"ACC {sum(seen) / len(seen):.1f} after task {len(seen)}", False
-                )
+                scores = [score for score in progress.accuracy[-1] if score is not None]
+                bar.set_postfix_str(f"ACC {fmean(scores):.1f} after task {progress.task}", False)
             if time.monotonic() - last_saved >= CHECKPOINT_SECONDS:
                 with progress.timing("checkpoint"):
                     save()
@@ -63,6 +62,7 @@ def _learn_batch(learner: Learner, stream: Stream, progress: Progress) -> None:
     with progress.timing("batches"):
         original, y = stream.plain_batch(progress.task, progress.batch)
         x = stream.augmented(original, progress.task, progress.batch)
+    learner.augmentation = stream.augmentation_of(progress.task)
     try:
         with progress.timing("train"):
             learner.observe(x, y, progress.task, original)
@@ -76,7 +76,12 @@ def _finish_task(learner: Learner, stream: Stream, progress: Progress, split: Sp
     seen = stream.tasks[: progress.task + 1]
     with progress.timing("train"):
         learner.end_task(seen[-1].splits["train"].batches(stream.batch_size))
+    latest = progress.task
+    # Scoring every past task each time would make a long online stream's cost quadratic.
+    first = latest if stream.protocol == "online" and len(seen) < len(stream.tasks) else 0
     with progress.timing("evaluate"):
-        row = [accuracy(learner, task.splits[split], index) for index, task in enumerate(seen)]
+        row: list[float | None] = [None] * first
+        for index, task in enumerate(seen[first:], first):
+            row.append(accuracy(learner, task.splits[split], stream.candidates(index, latest)))
     progress.accuracy.append(row)
     progress.batch = 0

@@ -14,7 +14,7 @@ class Progress:
     #: The next batch of the task in hand.
     batch: int = 0
     #: One row for each finished task.
-    accuracy: list[list[float]] = field(default_factory=list)
+    accuracy: list[list[float | None]] = field(default_factory=list)
     #: What each probe has found so far.
     probes: dict[str, list[Any]] = field(default_factory=dict)
     #: Phase → time, summed over every start of the run.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from amphibian_lib.errors import RunError
-from amphibian_lib.experiments.files import write_whole
+from amphibian_lib.files import write_whole
 
 FORMAT = 1
 
@@ -24,8 +24,9 @@ REQUIRED = {
 
 def run_name(record: Record) -> str:
     """A file name that differs whenever anything that decides the result does."""
-    identity = json.dumps([record[key] for key in IDENTITY], sort_keys=True)
-    words = re.sub(r"[^\w-]", "_", "{benchmark}-{method}-seed{seed}".format_map(record))
+    keys = [*IDENTITY, *{"own_network"} & record.keys()]
+    identity = json.dumps([record[key] for key in keys], sort_keys=True)
+    words = re.sub(r"[^\w-]", "_", "{benchmark:.32}-{method}-seed{seed}".format_map(record))
     return f"{words}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
 
 

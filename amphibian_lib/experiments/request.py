@@ -8,8 +8,13 @@ import torch
 from pydantic import Field, PositiveInt
 
 from amphibian_lib import probes
+from amphibian_lib.data.own import Source
 from amphibian_lib.errors import InputError
-from amphibian_lib.experiments.benchmarks import BENCHMARKS, StreamSettings
+from amphibian_lib.experiments.benchmarks import BENCHMARKS
+from amphibian_lib.experiments.own_benchmark import OWN, identify
+from amphibian_lib.experiments.own_network import Network
+from amphibian_lib.experiments.own_settings import SAFE
+from amphibian_lib.experiments.stream_settings import OwnSettings, StreamSettings
 from amphibian_lib.methods import METHODS, Learner
 from amphibian_lib.validation import Validated, require_known
 
@@ -21,7 +26,7 @@ class Arguments(Validated):
     """The arguments of `run`."""
 
     method: str
-    benchmark: str
+    benchmark: Any
     seed: Seed
     tasks: PositiveInt | None
     settings: dict[str, Any] | None
@@ -30,6 +35,7 @@ class Arguments(Validated):
     device: str
     progress: bool
     probes: ProbeNames
+    network: Any
 
 
 @dataclass(frozen=True)
@@ -39,46 +45,63 @@ class Request:
     method: str
     benchmark: str
     seed: int
-    tasks: int
+    tasks: int | None
     method_settings: Learner.Settings
     stream_settings: StreamSettings
     device: torch.device
     probes: list[str]
+    data: Path | None
+    #: The user's own data and network, if any.
+    source: Source | None
+    network: Network | None
 
     @classmethod
     def resolve(cls, given: Arguments) -> Self:
-        method_settings, stream_settings = resolve_settings(
-            given.method, given.benchmark, given.settings or {}
-        )
-        available = BENCHMARKS[given.benchmark].task_count
-        tasks = given.tasks or available
-        if tasks > available:
-            raise InputError(f"{given.benchmark} has {available} tasks, not {tasks}.")
-        return cls(
+        require_known("method", [given.method], METHODS)
+        name, source = identify(given.benchmark)
+        own_network = given.network is not None
+        request = cls(
             given.method,
-            given.benchmark,
+            name,
             given.seed,
-            tasks,
-            method_settings,
-            stream_settings,
+            given.tasks,
+            *resolve_settings(given.method, name, given.settings or {}, own_network),
             resolve_device(given.device),
             resolve_probes(given.probes),
+            given.data,
+            source,
+            given.network,
         )
+        if source is None:
+            request.require_tasks(BENCHMARKS[name].task_count)
+        return request
 
     @property
     def settings(self) -> dict[str, Any]:
         return self.method_settings.model_dump(mode="json") | self.stream_settings.model_dump()
 
+    def require_tasks(self, available: int) -> None:
+        if (self.tasks or 0) > available:
+            raise InputError(f"{self.benchmark} has {available} tasks, not {self.tasks}.")
+
 
 def resolve_settings(
-    method: str, benchmark: str, given: dict[str, Any]
+    method: str, benchmark: str, given: dict[str, Any], own_network: bool = False
 ) -> tuple[Learner.Settings, StreamSettings]:
-    """The method's defaults, overridden by the benchmark's choices for it, then by `given`."""
+    """The method's defaults, overridden by the benchmark's choices for it, then by `given`.
+
+    With a user's own data or network, the choices are those that are safe on any.
+    """
     require_known("method", [method], METHODS)
-    require_known("benchmark", [benchmark], BENCHMARKS)
-    of_method, of_stream = METHODS[method].Settings, StreamSettings
+    of_method, safe = METHODS[method].Settings, SAFE.get(method, {})
+    of_stream: type[StreamSettings] = OwnSettings
+    values = safe | given
+    if not benchmark.startswith(OWN):
+        require_known("benchmark", [benchmark], BENCHMARKS)
+        known = BENCHMARKS[benchmark]
+        chosen = known.stream_defaults | known.settings.get(method, {})
+        of_stream, values = known.stream_settings, chosen | (values if own_network else given)
     require_known("setting", given, [*of_method.model_fields, *of_stream.model_fields])
-    values = BENCHMARKS[benchmark].settings.get(method, {}) | given
     return (
         of_method.parse({k: v for k, v in values.items() if k in of_method.model_fields}),
         of_stream.parse({k: v for k, v in values.items() if k in of_stream.model_fields}),

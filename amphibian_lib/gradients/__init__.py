@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from amphibian_lib.errors import InputError
+from amphibian_lib.errors import InputError, some
 from amphibian_lib.gradients.layout import Layout
 from amphibian_lib.gradients.objective import Loss, Objective
 from amphibian_lib.gradients.products import FactoredGradient, Product
@@ -31,6 +31,13 @@ class Gradients:
             raise InputError("The model has no trainable parameters.")
         if any(nn.parameter.is_lazy(p) for p in parameters.values()):
             raise InputError("The model has lazy layers. Call it on a batch first, to size them.")
+        if sparse := [n for n, m in model.named_modules() if getattr(m, "sparse", None) is True]:
+            raise InputError(
+                f"Sparse gradients are not supported. Set sparse=False in {some(sparse)}."
+            )
+        kinds = {(p.dtype, p.device): name for name, p in parameters.items()}
+        if len(kinds) > 1:
+            raise InputError(f"{some(kinds.values())} differ in type or device, and must not.")
         self.layout = Layout({name: p.shape for name, p in parameters.items()})
         self.workspace = Workspace()
         self._modules = list(model.modules())
@@ -44,8 +51,9 @@ class Gradients:
         else:
             require_known("head", [head], [name for name, _ in model.named_modules() if name])
 
+        self.head_modules = [] if head is None else [*model.get_submodule(head).modules()]
         # Compared by identity, since a tied parameter is listed under only one of its names.
-        in_head = set() if head is None else {id(p) for p in model.get_submodule(head).parameters()}
+        in_head = {id(p) for module in self.head_modules for p in module.parameters(False)}
         in_matrices = {id(p) for m in layers.values() for p in m.parameters(False) if p.ndim > 1}
         #: Names of the head's parameters.
         self.head = [name for name, p in parameters.items() if id(p) in in_head]

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.graph import disable_saved_tensors_hooks
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from amphibian_lib.gradients.heads import exclude, foreign_outputs
 from amphibian_lib.gradients.layout import Layout
@@ -37,7 +38,10 @@ class Objective:
     def loss(self, weights: Tensor, samples: slice = WHOLE) -> Tensor:
         """The loss at `weights`, differentiable to any order."""
         # Checkpointed activations would be recomputed later, at the model's own weights.
-        with disable_saved_tensors_hooks("Second order does not support activation checkpointing."):
+        with (
+            disable_saved_tensors_hooks("Second order does not support activation checkpointing."),
+            sdpa_kernel(SDPBackend.MATH),  # attention's faster kernels have no second derivative
+        ):
             return self._at(weights, lambda: self._loss(samples))
 
     @torch.no_grad()

@@ -39,13 +39,25 @@ class Call(NamedTuple):
 def matrix_layers(model: nn.Module) -> dict[MatrixLayer, str]:
     """The layers that multiply their inputs by one trainable matrix, and that matrix's name."""
     names: dict[Tensor, str] = {p: name for name, p in model.named_parameters() if p.requires_grad}
+    # Attention reads this layer's weights without calling it.
+    uncalled = {m.out_proj for m in model.modules() if isinstance(m, nn.MultiheadAttention)}
     return {
         layer: names[layer.weight]
         for layer in model.modules()
         if isinstance(layer, MatrixLayer)
         and getattr(layer, "groups", 1) == 1
         and layer.weight in names
+        and layer not in uncalled
     }
+
+
+def users_of_parameters(model: nn.Module) -> dict[str, list[nn.Module]]:
+    """The modules that hold each trainable parameter: more than one if it is tied."""
+    users: dict[Tensor, list[nn.Module]] = {}
+    for module in model.modules():
+        for parameter in module.parameters(recurse=False):
+            users.setdefault(parameter, []).append(module)
+    return {name: users[p] for name, p in model.named_parameters() if p.requires_grad}
 
 
 def record_calls(model: nn.Module, x: Tensor) -> tuple[Tensor, list[Call]]:

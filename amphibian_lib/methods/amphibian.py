@@ -120,6 +120,9 @@ class Amphibian(Learner):
         scales = self.scale_layout.matrices(self.scale_vector)
         return {name: scales[name] for name in self.gradients.matrices}
 
+    def treat(self, name: str) -> str:
+        return "scaled by input" if name in self.scale_layout.by_input else "scaled one by one"
+
     def _drift(self, weights: Tensor) -> Tensor:
         drift = torch.sub(weights, self.anchor, out=self.gradients.scratch("drift"))
         views = self.gradients.layout.views(drift)

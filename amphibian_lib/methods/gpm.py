@@ -6,8 +6,8 @@ outputs on those inputs stay as they were.
 
 A head that each task has to itself is never projected; a shared one is. The source's networks have
 no biases, and it freezes BatchNorm after the first task. So from then on we freeze every parameter
-outside such a head that has no basis. We use all the sampled images in every layer, where the
-source uses fewer in convolutions.
+outside such a head that has no basis, and BatchNorm's running statistics. We use all the sampled
+images in every layer, where the source uses fewer in convolutions.
 """
 
 from typing import Any
@@ -16,13 +16,20 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from amphibian_lib.errors import InputError
 from amphibian_lib.gradients import Product
 from amphibian_lib.gradients.matmul import matmul
-from amphibian_lib.gradients.recording import layer_inputs
+from amphibian_lib.gradients.recording import (
+    MatrixLayer,
+    layer_inputs,
+    matrix_layers,
+    users_of_parameters,
+)
 from amphibian_lib.memory import TensorStore
 from amphibian_lib.methods.basis import new_directions
 from amphibian_lib.methods.clipping import add_clipped
 from amphibian_lib.methods.learner import Batches, Learner
+from amphibian_lib.methods.modes import statistics_held
 from amphibian_lib.validation import Fraction
 
 
@@ -52,11 +59,19 @@ class GPM(Learner):
             TensorStore(self.gradients.read()) for _ in range(3)
         )
         self.free = self.gradients.head if self.classes_per_task else []
+        for name, users in users_of_parameters(self.model).items():
+            in_head = {user in self.gradients.head_modules for user in users} if self.free else {0}
+            if len({isinstance(user, MatrixLayer) for user in users}) > 1 or len(in_head) > 1:
+                raise InputError(
+                    f"{type(self).__name__} cannot protect {name}: it is tied across layers that "
+                    "are not all projected. Untie it, or freeze it."
+                )
 
     def learn(self, weights: Tensor, x: Tensor, y: Tensor) -> Tensor:
         s, objective = self.settings, self.gradients.on(x, y)
         for _ in range(s.glances):
-            loss, gradient = objective.factored(weights)
+            with statistics_held(self.model, self.tasks_done > 0):
+                loss, gradient = objective.factored(weights)
             if self.tasks_done:
                 gradient.products = {
                     name: Product(left, right if name in self.free else self.project(name, right))
@@ -65,6 +80,12 @@ class GPM(Learner):
                 }
             add_clipped(weights, gradient, -s.lr, s.clip)
         return loss
+
+    def treat(self, name: str) -> str:
+        if name in self.free:
+            return "updated"
+        expected = not self.tasks_done and name in matrix_layers(self.model).values()
+        return "projected" if expected or name in self.bases else "left alone after the first task"
 
     def project(self, name: str, rows: Tensor) -> Tensor:
         """rows · (I − M·diag(λ)·Mᵀ)."""

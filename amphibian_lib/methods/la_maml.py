@@ -85,6 +85,9 @@ class LaMAML(Learner):
         rates = self.inner_loop.rate_layout.matrices(self.rates)
         return {name: rates[name] for name in self.gradients.matrices if self.settings.rate_lr}
 
+    def treat(self, name: str) -> str:
+        return "scaled one by one" if self.settings.rate_lr else "updated"
+
 
 class LaMAMLNoRehearsal(LaMAML):
     """La-MAML whose meta-loss sees the batch alone."""

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from amphibian_lib.data.stream import Augmentation
 from amphibian_lib.errors import Diverged, InputError
 from amphibian_lib.gradients import Gradients
-from amphibian_lib.gradients.heads import exclude, foreign_outputs
+from amphibian_lib.gradients.heads import exclude
 from amphibian_lib.memory import Memory
 from amphibian_lib.methods import checks
-from amphibian_lib.methods.modes import buffers_kept_on_error, in_mode
+from amphibian_lib.methods.modes import buffers_kept_on_error, in_mode, lone_samples_allowed
 from amphibian_lib.validation import Validated
 
 METHODS: dict[str, type["Learner"]] = {}
@@ -82,6 +82,10 @@ class Learner(nn.Module):
         """The rates that the method has learned for each layer's weights, if it learns any."""
         return {}
 
+    def treat(self, name: str) -> str:
+        """What the method does with one trainable parameter, in a few words."""
+        return "updated"
+
     def new_memory(self, capacity: int) -> Memory:
         """An empty store of samples. Assigned to an attribute, it is saved with the learner."""
         return Memory(capacity, next(self.model.parameters()), self.generator)
@@ -107,7 +111,11 @@ class Learner(nn.Module):
         self.original = x if original is None else checks.checked_original(original, x, self.model)
 
         weights = self.gradients.read(out=self.gradients.scratch("weights"))
-        with in_mode(self.model, training=True), buffers_kept_on_error(self.model):
+        with (
+            in_mode(self.model, training=True),
+            buffers_kept_on_error(self.model),
+            lone_samples_allowed(self.model),
+        ):
             loss = self.learn(weights, x, y)
             del self.original
             if not (loss.isfinite() and weights.sum().isfinite()):
@@ -128,20 +136,27 @@ class Learner(nn.Module):
             self.consolidate(self._task_batches(data))
         self.tasks_done += 1
 
-    def forward(self, x: Tensor, task: int | None = None) -> Tensor:
+    def forward(self, x: Tensor, task: int | range | None = None) -> Tensor:
         """The model's logits, with those outside `task` set to the lowest finite value."""
         logits = checks.checked_logits(self.model(x))
-        first = self._heads(task).labels(logits.shape[1]).start
-        size = self.classes_per_task or logits.shape[1]
-        tasks = torch.tensor(first // size, device=logits.device)
-        return exclude(logits, foreign_outputs(logits.shape[1], tasks, size))
+        outputs = torch.arange(logits.shape[1], device=logits.device)
+        ends = (task[0], task[-1]) if isinstance(task, range) else (task, task)
+        first, last = (self._heads(end).labels(len(outputs)) for end in ends)
+        return exclude(logits, (outputs < first.start) | (outputs >= last.stop))
 
     @torch.no_grad()
-    def predict(self, x: Tensor, task: int | None = None) -> Tensor:
-        """The most likely global label of each sample, within `task`. Changes no state."""
+    def predict(self, x: Tensor, task: int | range | None = None) -> Tensor:
+        """The most likely global label of each sample, within a task or a `range` of tasks."""
         with in_mode(self.model, training=False):
             labels = self(checks.checked_inputs(x, self.model), task).argmax(1)
         return labels.to(torch.as_tensor(x).device)
+
+    def treatment(self) -> dict[str, str]:
+        """What the method does with each of the model's parameters, by name."""
+        return {
+            name: self.treat(name) if parameter.requires_grad else "left alone"
+            for name, parameter in self.model.named_parameters()
+        }
 
     def active_scales(self) -> dict[str, float]:
         """The share of positive scales in each layer, for methods that learn scales."""

@@ -86,6 +86,9 @@ class NCL(Learner):
                 inverses[name] = torch.linalg.inv(root * factor.double()).to(factor)
         self.anchor.copy_(self.gradients.read())
 
+    def treat(self, name: str) -> str:
+        return "projected" if name in (*self.protected, *self.protected.values()) else "updated"
+
     def _precondition(self, products: dict[str, Product], name: str, bias: str | None) -> None:
         left, right = products[name].with_bias(products[bias]) if bias else products[name]
         right = matmul(right, self.inverse_A[name])

@@ -17,13 +17,13 @@ class ScaleLayout(Layout):
         shared = {name: (1, *weights.shapes[name][1:]) for name in by_input}
         single = {name: shape for name, shape in weights.shapes.items() if name not in shared}
         super().__init__(shared | single)
-        self._by_input, self._order = by_input, list(weights.shapes)
+        self.by_input, self._order = by_input, list(weights.shapes)
 
     def groups(self, scales: Tensor) -> tuple[Tensor, ...]:
         """Views of the per-input scales, and of the rest."""
-        return scales.tensor_split([sum(self.sizes[name] for name in self._by_input)])
+        return scales.tensor_split([sum(self.sizes[name] for name in self.by_input)])
 
     def named(self, scales: Tensor) -> dict[str, Tensor]:
         """A copy of each parameter's scales; per-input ones in `weight.flatten(1)` column order."""
         views = self.views(scales.clone())
-        return {n: views[n].flatten() if n in self._by_input else views[n] for n in self._order}
+        return {n: views[n].flatten() if n in self.by_input else views[n] for n in self._order}

@@ -16,7 +16,8 @@ class LearningCurves(Probe):
             self.found.append([])
         if batch % BATCHES == 0:
             samples = self.stream.tasks[task].splits[self.split]
-            self.found[-1].append(round(accuracy(self.learner, samples, task), 3))
+            score = accuracy(self.learner, samples, self.stream.candidates(task, task))
+            self.found[-1].append(round(score, 3))
 
     def result(self) -> dict[str, Any]:
         return {"samples_between": BATCHES * self.stream.batch_size, "accuracy": self.found}

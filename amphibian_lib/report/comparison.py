@@ -12,6 +12,7 @@ from amphibian_lib.experiments.records import Record
 from amphibian_lib.report.published import PUBLISHED, Published
 from amphibian_lib.report.tables import (
     MISSING,
+    changed_settings,
     first_tasks,
     follows_paper,
     label,
@@ -114,6 +115,7 @@ def _published(record: Record) -> dict[str, Published]:
         and record["tasks"] == BENCHMARKS[record["benchmark"]].task_count
         and record["data"]["as_published"]
         and record["settings"]["evaluate_on"] == "test"
+        and "class_incremental" not in changed_settings(record)
     )
     return rows if is_the_papers else {}
 

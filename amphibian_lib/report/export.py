@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from amphibian_lib.errors import InputError
+from amphibian_lib.errors import InputError, printable
 from amphibian_lib.experiments.records import DIVERGED, Record, read_records
 from amphibian_lib.report.comparison import by_problem, comparison, summary
 from amphibian_lib.report.tables import MISSING, label, problem
@@ -28,25 +28,21 @@ def report(folder: str | Path, format: str = "text") -> str:
         raise InputError(f"{folder} is not a folder.")
     for run in (stopped := read_records(folder, DIVERGED)):
         where = "{benchmark}, seed {seed}, diverged in task {stopped[task]}".format_map(run)
-        log.warning("In no mean: %s.", _printable(f"{label(run)} on {where}"))
+        log.warning("In no mean: %s.", printable(f"{label(run)} on {where}"))
     if not (records := read_records(folder)):
         raise InputError(f"{folder} holds no records.")
     groups = by_problem(records)
     records += stopped
     if format == "csv":
         return _csv(groups, records)
-    tables = (comparison(group, records).reset_index().map(_printable) for group in groups)
+    tables = (comparison(group, records).reset_index().map(printable) for group in groups)
     return "\n".join(map(TABLES[format], map(_title, groups), tables))
 
 
 def _title(group: list[Record]) -> str:
     title = "{benchmark}, {tasks} tasks, {protocol}, {split} split".format_map(problem(group[0]))
-    data = group[0]["data"]
-    return _printable(title if data["as_published"] else f"{title}, other data ({data['digest']})")
-
-
-def _printable(text: str) -> str:
-    return "".join(sign if sign.isprintable() else " " for sign in text)
+    other = "" if group[0]["data"]["as_published"] else f", data {problem(group[0])['data']}"
+    return printable(title + other)
 
 
 def _text(title: str, table: pd.DataFrame) -> str:
@@ -78,7 +74,7 @@ def _csv(groups: list[list[Record]], records: list[Record]) -> str:
     def inert(value: object) -> object:
         if not isinstance(value, str):
             return value
-        text = _printable(value)
+        text = printable(value)
         is_formula = text.lstrip().startswith(tuple("=+-@")) and not re.fullmatch(
             r"[+-][\d.]+", text
         )

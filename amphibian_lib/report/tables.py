@@ -8,9 +8,10 @@ from typing import Any
 import pandas as pd
 
 from amphibian_lib.errors import InputError
-from amphibian_lib.experiments.benchmarks import BENCHMARKS, StreamSettings
+from amphibian_lib.experiments.benchmarks import BENCHMARKS
 from amphibian_lib.experiments.records import Record
 from amphibian_lib.experiments.request import resolve_settings
+from amphibian_lib.experiments.stream_settings import StreamSettings
 from amphibian_lib.metrics import average_accuracy, backward_transfer
 from amphibian_lib.report.published import PUBLISHED
 
@@ -86,21 +87,26 @@ def follows_paper(record: Record) -> bool:
         and record["tasks"] == BENCHMARKS[record["benchmark"]].task_count
         and record["data"]["as_published"]
         and not changed_settings(record)
+        and "own_network" not in record
     )
 
 
 def label(record: Record) -> str:
     """The method, with any settings that differ from the benchmark's."""
     changed = changed_settings(record)
-    changed.pop("evaluate_on", None)  # every run in one table has the same
+    for name in "evaluate_on", "class_incremental", "classes_per_task", "image_size":
+        changed.pop(name, None)  # every run in one table has the same
+    if "own_network" in record:
+        changed["network"] = record["own_network"]
     changes = ", ".join(f"{name}={value}" for name, value in changed.items())
     return f"{record['method']} ({changes})" if changes else record["method"]
 
 
 def problem(record: Record) -> dict[str, Any]:
     """What must agree for two runs' scores to be compared."""
+    size = record["settings"].get("classes_per_task")
     return {key: record[key] for key in ("benchmark", "protocol", "tasks")} | {
-        "data": record["data"]["digest"],
+        "data": record["data"]["digest"] + (f" in tasks of {size}" if size else ""),
         "split": record["settings"]["evaluate_on"],
     }
 
@@ -119,7 +125,8 @@ def changed_settings(record: Record) -> dict[str, object]:
     """The run's settings that the method and the benchmark alone would not have selected."""
     defaults = StreamSettings().model_dump()
     with suppress(InputError):  # a method from someone else's notebook shows all of its settings
-        for settings in resolve_settings(record["method"], record["benchmark"], {}):
+        own_network = "own_network" in record
+        for settings in resolve_settings(record["method"], record["benchmark"], {}, own_network):
             defaults |= settings.model_dump(mode="json")
     return {k: v for k, v in record["settings"].items() if k not in defaults or defaults[k] != v}
 

@@ -4,28 +4,36 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from filelock import FileLock, Timeout
 
 from amphibian_lib.errors import RunError
 
 
-def write_whole(path: Path, content: bytes | memoryview) -> None:
+@contextmanager
+def whole_file(path: Path) -> Iterator[IO[bytes]]:
     """Replace `path` in one step, so that a kill or a full disk leaves the old file intact."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        with suppress(OSError):
-            partial.unlink()
         raise RunError(
             f"Cannot write {path}: {error.strerror}. Files already written are intact. "
             "Once this is fixed, the same run goes on from its last checkpoint."
         ) from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_whole(path: Path, content: bytes | memoryview) -> None:
+    with whole_file(path) as file:
+        file.write(content)
 
 
 @contextmanager
