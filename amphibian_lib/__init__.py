@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from amphibian_lib.errors import RunError as RunError
     from amphibian_lib.experiments.runs import run as run
     from amphibian_lib.methods import *  # noqa: F403
+    from amphibian_lib.sweeps.search import search as search
+    from amphibian_lib.sweeps.sweep import sweep as sweep
 
 # Imported on first use, so that `amphibian --help` does not wait for torch.
 _MODULES = {
@@ -17,6 +19,8 @@ _MODULES = {
     "experiments.runs": "run",
     "methods": "AGEM CLSER DERPP ER EWC GEM GPM MAML MER NCL SGD SGP SI "
     "Amphibian Joint LaMAML LaMAMLNoRehearsal Learner MetaSGD",
+    "sweeps.search": "search",
+    "sweeps.sweep": "sweep",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 __all__ = [*_HOMES]

@@ -3,18 +3,19 @@
 import argparse
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from amphibian_lib import commands
 from amphibian_lib.errors import InputError, RunError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    arguments = vars(_parser().parse_args(argv))
     logging.basicConfig(format="%(message)s")
     logging.getLogger("amphibian_lib").setLevel(logging.INFO)
     try:
-        arguments.command(arguments)
+        arguments.pop("command")(**arguments)
     except (InputError, RunError, OSError) as error:
         print(f"amphibian: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
@@ -26,43 +27,69 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("amphibian", description="Online continual learning.")
-    commands = parser.add_subparsers(required=True, metavar="{run,report,list}")
-    run = commands.add_parser("run", help="train a method on a benchmark and write its record")
-    run.set_defaults(command=_run)
-    run.add_argument("method", help="see `amphibian list`")
-    run.add_argument("benchmark", help="see `amphibian list`; or a folder of images")
-    run.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
-    run.add_argument("--tasks", type=int, metavar="N", help="stop after N tasks")
-    run.add_argument(
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, command: Callable[..., None]) -> argparse.ArgumentParser:
+        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
+        subparser.set_defaults(command=command)
+        return subparser
+
+    run, sweep = add("run", commands.run), add("sweep", commands.sweep)
+    search = add("search", commands.search)
+    for each in run, search:
+        each.add_argument("method", help="see `amphibian list`")
+        each.add_argument("benchmark", help="see `amphibian list`; or a folder of images")
+        each.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    sweep.add_argument("--methods", nargs="+", default=[], metavar="METHOD")
+    sweep.add_argument("--benchmarks", nargs="+", default=[], metavar="BENCHMARK")
+    sweep.add_argument(
+        "--seeds", nargs="+", type=int, metavar="N", help="default: 0; preset: 0 1 2"
+    )
+    sweep.add_argument("--preset", metavar="NAME", help="a table or figure; see `amphibian list`")
+    sweep.add_argument("--dry-run", action="store_true", help="estimate the cost, and stop")
+    for each in run, sweep, search:
+        _add_run_options(each, many=each is not run)
+
+    report = add("report", commands.report)
+    report.add_argument("folder", type=Path, metavar="DIR", help="subfolders are read too")
+    formats = "text", "csv", "markdown", "latex"
+    report.add_argument("--format", choices=formats, default="text", help="default: text")
+    add("list", commands.listing)
+    return parser
+
+
+def _add_run_options(parser: argparse.ArgumentParser, many: bool) -> None:
+    add = parser.add_argument
+    add("--tasks", type=int, metavar="N", help="stop after N tasks")
+    add(
         "--set",
+        dest="settings",
         type=_key_and_value,
         action="append",
         default=[],
-        metavar="KEY=VALUE",
-        help="change a setting; may be repeated",
+        metavar="KEY=A,B,..." if many else "KEY=VALUE",
+        help=f"{'values to try' if many else 'change a setting'}; may be repeated",
     )
-    run.add_argument("--data", metavar="DIR", help="default: AMPHIBIAN_DATA, else the user's cache")
-    run.add_argument("--out", default="runs", metavar="DIR", help="default: runs")
-    run.add_argument("--device", default="auto", metavar="D", help="auto, cpu, cuda or cuda:N")
-    run.add_argument(
+    add("--data", metavar="DIR", help="default: AMPHIBIAN_DATA, else the user's cache")
+    add("--out", default="runs", metavar="DIR", help="default: runs")
+    add("--device", default="auto", metavar="D", help="auto, cpu, cuda or cuda:N")
+    add(
         "--probe",
         dest="probes",
         action="append",
+        default=[],
         metavar="NAME",
         help="also measure curves, landscapes, transfer or all; may be repeated",
     )
-    report = commands.add_parser("report", help="compare the records in a folder")
-    report.set_defaults(command=_report)
-    report.add_argument("folder", type=Path, metavar="DIR", help="subfolders are read too")
-    report.add_argument(
-        "--format",
-        choices=("text", "csv", "markdown", "latex"),
-        default="text",
-        help="default: text",
-    )
-    listing = commands.add_parser("list", help="show the methods, their settings, the benchmarks")
-    listing.set_defaults(command=_list)
-    return parser
+    if many:
+        add("--workers", type=int, metavar="N", help="default: one for each core or GPU")
+        add(
+            "--slurm",
+            nargs="*",
+            type=_key_and_value,
+            metavar="KEY=VALUE",
+            help="run on Slurm, with these sbatch options; time is in minutes",
+        )
 
 
 def _key_and_value(text: str) -> tuple[str, str]:
@@ -70,43 +97,3 @@ def _key_and_value(text: str) -> tuple[str, str]:
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
     return key.strip(), value.strip()
-
-
-# The commands import the library themselves, so that --help does not wait for torch.
-
-
-def _run(given: argparse.Namespace) -> None:
-    from amphibian_lib.experiments.records import headline
-    from amphibian_lib.experiments.runs import run
-
-    names = "seed", "tasks", "data", "out", "device", "probes"
-    options = {name: getattr(given, name) for name in names}
-    print(headline(run(given.method, given.benchmark, settings=dict(given.set), **options)))
-
-
-def _report(given: argparse.Namespace) -> None:
-    from amphibian_lib.report.export import report
-
-    sys.stdout.flush()
-    # UTF-8 even where a redirected stream would default to a code page.
-    sys.stdout.buffer.write(report(given.folder, given.format).encode())
-
-
-def _list(_: argparse.Namespace) -> None:
-    from amphibian_lib.experiments.benchmarks import BENCHMARKS
-    from amphibian_lib.experiments.stream_settings import OwnSettings
-    from amphibian_lib.methods import METHODS
-    from amphibian_lib.validation import Validated
-
-    def show(title: str, settings: type[Validated]) -> None:
-        print(title)
-        for name, field in settings.model_fields.items():
-            print(f"  {f'{name}={field.default}':<24}{field.description or ''}")
-
-    for name, method in METHODS.items():
-        show(f"Method {name}", method.Settings)
-    show("The stream (the last four only where they apply)", OwnSettings)
-    for name, benchmark in BENCHMARKS.items():
-        print(f"Benchmark {name}: {benchmark.summary}")
-        for method_name, chosen in benchmark.settings.items():
-            print(f"  {method_name:<24}{' '.join(f'{k}={v}' for k, v in chosen.items())}")

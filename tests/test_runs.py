@@ -11,7 +11,7 @@ from PIL import Image
 
 from amphibian_lib import SGD, InputError, Learner, RunError, run
 from amphibian_lib.cli import main
-from amphibian_lib.experiments import runs
+from amphibian_lib.experiments import experiment, runs
 from amphibian_lib.experiments.records import read_records
 from amphibian_lib.experiments.request import resolve_settings
 from amphibian_lib.report.export import report
@@ -153,7 +153,7 @@ def test_a_run_at_chance_says_so_even_when_reused(tmp_path, caplog):
     ],
 )
 def test_wrong_arguments_fail_before_any_data_is_read(tmp_path, monkeypatch, arguments, message):
-    monkeypatch.delattr(runs, "prepared")
+    monkeypatch.delattr(experiment, "data_folder")
     with pytest.raises(InputError, match=message):
         run(**{"method": "amphibian", "benchmark": "split-cifar100", "out": tmp_path} | arguments)
     assert not list(tmp_path.iterdir())

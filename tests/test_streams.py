@@ -8,7 +8,8 @@ from amphibian_lib.data.augment import crop_flip_brighten
 from amphibian_lib.data.images import Dataset, Images
 from amphibian_lib.data.rotation import rotate_and_halve
 from amphibian_lib.data.stream import MixedStream, Stream, generator
-from amphibian_lib.experiments.benchmarks import BENCHMARKS, StreamSettings
+from amphibian_lib.experiments.benchmarks import BENCHMARKS
+from amphibian_lib.experiments.stream_settings import StreamSettings
 
 CIFAR, DIGITS = BENCHMARKS["split-cifar100"], BENCHMARKS["digits"]
 
@@ -125,7 +126,7 @@ def test_standardising_comes_after_augmentation_and_covers_every_split(data):
     plain, scaled = (
         benchmark.stream(dataset, 0, StreamSettings(standardise=on)) for on in (False, True)
     )
-    pixels = torch.tensor(dataset.train.pixels).flatten(0, 2) / 255
+    pixels = torch.tensor(dataset.train.pixels[np.arange(200)]).flatten(0, 2) / 255
     mean, deviation = pixels.mean(0).view(3, 1, 1), pixels.std(0).view(3, 1, 1)
     for take in (lambda s: s.batch(1, 0)), (lambda s: s.tasks[1].splits["test"][:]):
         torch.testing.assert_close(take(scaled)[0], (take(plain)[0] - mean) / deviation)

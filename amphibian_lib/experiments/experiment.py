@@ -46,7 +46,7 @@ def prepared(request: Request, show: bool = False) -> Iterator[Experiment]:
         benchmark, dataset, whole = _load(request, show)
         stream = _requested_part(request, whole)
     gpus = range(torch.cuda.device_count()) if request.device.type == "cuda" else []
-    with torch.random.fork_rng(devices=gpus), _threads(benchmark.threads):
+    with torch.random.fork_rng(devices=gpus), threads(benchmark.threads):
         outputs = 1 + max(int(task.splits["train"].labels.max()) for task in whole.tasks)
         described = {}
         if request.network is not None:
@@ -87,7 +87,7 @@ def _requested_part(request: Request, stream: Stream) -> Stream:
 
 
 @contextmanager
-def _threads(limit: int | None) -> Iterator[None]:
+def threads(limit: int | None) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(limit or before)
     try:

@@ -1,0 +1,107 @@
+"""Where jobs run. Each function yields (job, its record or its error) as jobs end."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+import loky
+import torch
+
+from amphibian_lib.errors import InputError, RunError
+from amphibian_lib.experiments.records import Record
+from amphibian_lib.sweeps.jobs import Job
+
+Ended = Iterator[tuple[Job, Record | Exception]]
+
+
+def attempt(job: Job, **changes: Any) -> Record | Exception:
+    try:
+        return job(**changes)
+    except (InputError, RunError) as error:
+        return error
+    except Exception as error:  # a user's method or network can fail in any way
+        return RunError(f"{type(error).__name__}: {error}")
+
+
+def devices_for(device: torch.device, workers: int | None) -> list[str]:
+    """One for each worker: by default every physical core, or every GPU."""
+    if device.type == "cpu":
+        return ["cpu"] * (workers or loky.cpu_count(only_physical_cores=True))
+    gpus = range(torch.cuda.device_count()) if device.index is None else [device.index]
+    return [f"cuda:{gpus[index % len(gpus)]}" for index in range(workers or len(gpus))]
+
+
+def on_this_machine(jobs: list[Job], devices: list[str]) -> Ended:
+    """A worker is a process with one thread. One that dies takes only its own job with it."""
+    started: list[Any] = []
+    idle = SimpleQueue[tuple[str, Any]]()
+    for device in devices:
+        idle.put((device, None))
+
+    def work(job: Job) -> Record | Exception:
+        device, worker = idle.get()
+        if worker is None:
+            one_thread = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+            started.append(worker := loky.ProcessPoolExecutor(1, env=one_thread))
+        try:
+            return worker.submit(attempt, job, device=device, progress=False).result()
+        except loky.BrokenProcessPool:
+            worker = None
+            return RunError("Its process died, perhaps for lack of memory.")
+        except Exception as error:  # such as a Dataset that cannot be sent to another process
+            return RunError(f"{type(error).__name__}: {error}")
+        finally:
+            idle.put((device, worker))
+
+    threads = ThreadPoolExecutor(len(devices))
+    try:
+        running = {threads.submit(work, job): job for job in jobs}
+        yield from ((running[future], future.result()) for future in as_completed(running))
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+        for worker in started:
+            worker.shutdown(kill_workers=True)
+
+
+@dataclass
+class _Requeued:
+    """submitit submits this again after a pre-emption or a timeout, and the run then resumes."""
+
+    job: Job
+
+    def __call__(self) -> Record | Exception:
+        return attempt(self.job, progress=False)
+
+    def checkpoint(self) -> Any:
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)
+
+
+def on_slurm(jobs: list[Job], options: dict[str, Any], folder: Path) -> Ended:
+    """One array job. `options` are sbatch's, with underscores for hyphens."""
+    import submitit  # POSIX-only, so it is imported only when used
+
+    try:
+        executor = submitit.SlurmExecutor(folder, max_num_timeout=100)
+    except RuntimeError as error:
+        raise InputError(f"Slurm is not available here: {error}.") from error
+    sbatch = {name.replace("_", "-"): value for name, value in options.items()}
+    minutes = sbatch.pop("time", 60)
+    with suppress(ValueError):
+        minutes = int(minutes)
+    if not isinstance(minutes, int) or minutes < 3:
+        raise InputError(f"Slurm's time is a whole number of minutes, from 3; not {minutes}.")
+    executor.update_parameters(job_name="amphibian", time=minutes, additional_parameters=sbatch)
+    try:
+        submitted = executor.submit_array([_Requeued(job) for job in jobs])
+    except submitit.core.utils.FailedJobError as error:
+        raise InputError(f"Slurm refused the jobs: {error}") from error
+    by_id = {each.job_id: job for each, job in zip(submitted, jobs, strict=True)}
+    for each in submitit.helpers.as_completed(submitted, poll_frequency=2):
+        lost = RunError(f"Slurm job {each.job_id} ended with no result. Its log is in {folder}.")
+        yield by_id[each.job_id], lost if each.exception() else each.result()

@@ -1,0 +1,50 @@
+"""Score Amphibian's two rates on image folders, with three kinds of network.
+
+    python benchmarks/own_defaults.py FOLDER... --out results/own-defaults
+
+Each run is scored on the validation split, with seed 100.
+"""
+
+import argparse
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from amphibian_lib import sweep
+from amphibian_lib.networks import Residual
+
+RATES = {"scale_init": [0.02, 0.1, 0.5], "scale_lr": [0.01, 0.1, 1.0]}
+
+
+class SmallResNet(nn.Sequential):
+    def __init__(self, outputs: int) -> None:
+        front = nn.Conv2d(3, 16, 3, 2, 1), nn.BatchNorm2d(16), nn.ReLU()
+        blocks = Residual(16, 32, 2), Residual(32, 64, 2)
+        super().__init__(*front, *blocks, nn.AvgPool2d(4), nn.Flatten(), nn.Linear(64, outputs))
+
+
+class SmallTransformer(nn.Module):
+    def __init__(self, outputs: int) -> None:
+        super().__init__()
+        self.patches = nn.Conv2d(3, 48, 8, stride=8)
+        self.positions = nn.Parameter(0.1 * torch.randn(16, 48))
+        self.block = nn.TransformerEncoderLayer(48, 4, 96, batch_first=True, norm_first=True)
+        self.head = nn.Linear(48, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.block(self.patches(x).flatten(2).mT + self.positions).mean(1))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="+")
+    parser.add_argument("--out", default="runs")
+    given = parser.parse_args()
+    settings: dict[str, Any] = RATES | {"evaluate_on": "validation"}
+    for network in None, SmallResNet, SmallTransformer:
+        sweep("amphibian", given.folders, 100, settings, out=given.out, network=network)
+
+
+if __name__ == "__main__":
+    main()
