@@ -18,7 +18,8 @@ _MODULES = {
     "errors": "InputError RunError",
     "experiments.runs": "run",
     "methods": "AGEM CLSER DERPP ER EWC GEM GPM MAML MER NCL SGD SGP SI "
-    "Amphibian Joint LaMAML LaMAMLNoRehearsal Learner MetaSGD",
+    "Amphibian Joint LaMAML LaMAMLNoRehearsal Learner MetaSGD "
+    "FOML FTL FTML TFS TOE ICaRL LwF",
     "sweeps.search": "search",
     "sweeps.sweep": "sweep",
 }

@@ -13,6 +13,7 @@ from torch import Tensor
 from amphibian_lib.data.images import Dataset, Images
 from amphibian_lib.data.stream import Stream
 from amphibian_lib.data.tasks import split_by_class
+from amphibian_lib.errors import InputError
 from amphibian_lib.experiments.loop import train
 from amphibian_lib.experiments.progress import Progress
 from amphibian_lib.methods import Learner
@@ -88,7 +89,8 @@ def _ignores_probes(make: Make) -> Iterator[str]:
 
 def _keeps_to_budget(make: Make) -> Iterator[str]:
     learner = make()
-    budget = getattr(learner.settings, "memory", 0)
+    if (budget := learner.sample_budget(BATCH)) is None:
+        return
     tasks = _tasks(budget // (TASKS * BATCH) + 1)
     _learn(learner, tasks)
     values = torch.cat([t.flatten().float() for t in _tensors(learner.state_dict())])
@@ -114,7 +116,10 @@ def _protections_act(make: Make) -> Iterator[str]:
         yield "What it keeps at the end of a task has no effect on the next."
     for name in "memory", "strength":
         if getattr(learner.settings, name, 0):
-            without = make(**{name: 0})
+            try:
+                without = make(**{name: 0})
+            except InputError:  # it cannot do without
+                continue
             _learn(without, [first])
             if torch.equal(protected, after_second_task(without)):
                 yield f"Its second task is the same with {name}=0."

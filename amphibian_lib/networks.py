@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 
@@ -99,3 +100,42 @@ def _normalised(inputs: int, filters: int, kernel: int, stride: int) -> nn.Seque
     convolution = nn.Conv2d(inputs, filters, kernel, stride, kernel // 2, bias=False)
     nn.init.kaiming_normal_(convolution.weight)
     return nn.Sequential(OrderedDict(conv=convolution, norm=nn.BatchNorm2d(filters)))
+
+
+class ChannelsLast(nn.Module):
+    """Changes no value. Convolutions, and pooling most of all, are faster in this memory order."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.contiguous(memory_format=torch.channels_last)
+
+
+def rainbow_network(outputs: int = 10) -> nn.Sequential:
+    """FOML's four layers. Pooling before the ReLU gives the same values for a quarter of the work.
+
+    The last pooling leaves one pixel, so the appendix's average pooling has nothing to do.
+    """
+    layers: list[nn.Module] = [ChannelsLast()]
+    for inputs, filters in pairwise([3, 32, 32, 64, 64]):
+        layers += [nn.Conv2d(inputs, filters, 3, padding=1), nn.MaxPool2d(2), nn.ReLU()]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(64, outputs))
+
+
+class Siamese(nn.Module):
+    """FOML's network for pairs: one logit z from the squared differences of their features.
+
+    It returns (0, z), whose cross-entropy is z's binary one. BatchNorm keeps no statistics.
+    """
+
+    def __init__(self, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.features = nn.Sequential(ChannelsLast())
+        for index, (inputs, filters) in enumerate(pairwise([3, *widths])):
+            normalise = nn.BatchNorm2d(filters, track_running_stats=False)
+            self.features.extend([nn.Conv2d(inputs, filters, 3, padding=1), nn.ReLU(), normalise])
+            if index % 2:
+                self.features.append(nn.MaxPool2d(2))
+        self.head = nn.Linear(widths[-1], 1)
+
+    def forward(self, pairs: Tensor) -> Tensor:
+        features = self.features(pairs.flatten(0, 1)).mean((2, 3))
+        return nn.functional.pad(self.head((features[::2] - features[1::2]).square()), (1, 0))

@@ -10,6 +10,7 @@ from torch import Tensor
 from amphibian_lib.data.images import Images
 from amphibian_lib.data.stream import Samples, Stream
 from amphibian_lib.errors import InputError
+from amphibian_lib.host import from_host
 
 #: The mean and the deviation of each channel.
 Statistics = tuple[Sequence[float], Sequence[float]]
@@ -30,11 +31,14 @@ def standardised(stream: Stream, by: Statistics) -> Stream:
     deviation = deviation.where(deviation > 0, 1)
 
     def scale(x: Tensor) -> Tensor:
-        return (x - mean.to(x)) / deviation.to(x)
+        return (x - mean) / deviation
 
     def augment(x: Tensor, random: np.random.Generator) -> Tensor:
         assert stream.augmentation
-        return scale(stream.augmentation(x * deviation.to(x) + mean.to(x), random))
+        shift, unit = from_host(
+            lambda: [mean, deviation], x.device
+        )  # replayed samples may be on a GPU
+        return (stream.augmentation(x * unit + shift, random) - shift) / unit
 
     def scaled(samples: Samples) -> Samples:
         first = samples.transform

@@ -103,6 +103,18 @@ class Stream:
         start = index * self.batch_size
         return self.tasks[task].splits["train"][start : start + self.batch_size]
 
+    def at(self, positions: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
+        """Training samples by their positions in the whole stream, before augmentation."""
+        owners = np.searchsorted(self._starts, positions, side="right") - 1
+        rows = zip(owners, positions - self._starts[owners], strict=True)
+        samples = (self.tasks[owner].splits["train"][row : row + 1] for owner, row in rows)
+        x, y = map(torch.cat, zip(*samples, strict=True))
+        return x, y
+
+    @cached_property
+    def _starts(self) -> NDArray[np.int64]:
+        return np.cumsum([0, *(len(task.splits["train"]) for task in self.tasks)])
+
     def augmented(self, x: Tensor, task: int, index: int) -> Tensor:
         if (augmentation := self.augmentation_of(task)) is None:
             return x
@@ -114,12 +126,8 @@ class MixedStream(Stream):
 
     @cached_property
     def _periods(self) -> list[NDArray[np.int64]]:
-        sizes = [len(task.splits["train"]) for task in self.tasks]
-        pool = [(task, row) for task, size in enumerate(sizes) for row in range(size)]
-        return np.split(generator(self.seed, Draw.MIXING).permutation(pool), np.cumsum(sizes)[:-1])
+        order = generator(self.seed, Draw.MIXING).permutation(self._starts[-1])
+        return np.split(order, self._starts[1:-1])
 
     def plain_batch(self, task: int, index: int) -> tuple[Tensor, Tensor]:
-        chosen = self._periods[task][index * self.batch_size :][: self.batch_size]
-        samples = (self.tasks[owner].splits["train"][row : row + 1] for owner, row in chosen)
-        x, y = map(torch.cat, zip(*samples, strict=True))
-        return x, y
+        return self.at(self._periods[task][index * self.batch_size :][: self.batch_size])

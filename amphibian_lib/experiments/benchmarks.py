@@ -10,6 +10,7 @@ from amphibian_lib.data.rotation import split_by_angle
 from amphibian_lib.data.tasks import other_classes, split_by_class, split_each_set
 from amphibian_lib.experiments import digits_settings, paper_settings
 from amphibian_lib.experiments.benchmark import Benchmark
+from amphibian_lib.experiments.foml_benchmarks import FOML_BENCHMARKS
 from amphibian_lib.experiments.stream_settings import SplitSettings
 
 _CIFAR = Benchmark(
@@ -131,4 +132,5 @@ BENCHMARKS = {
         load=partial(imagenet.imagenette, size=84),
         sizes=(9469, 3925),
     ),
+    **FOML_BENCHMARKS,
 }

@@ -33,3 +33,6 @@ SPLIT_DIGITS = {
     method: {k: min(v, 0.1) if k in ("lr", "outer_lr", "rate_init") else v for k, v in s.items()}
     for method, s in DIGITS.items()
 }
+
+#: Not tuned: the appendix's settings, with a memory of half the stream for iCaRL.
+RAINBOW_DIGITS = SPLIT_DIGITS | {"icarl": {"memory": 7 * 250}}

@@ -106,6 +106,7 @@ def _new_learner(request: Request, benchmark: Benchmark, stream: Stream, outputs
     return METHODS[request.method](
         model.to(request.device),
         benchmark.classes_per_task if masks or stream.protocol == "task-incremental" else None,
+        archive=lambda positions: stream.at(positions.numpy()),
         **dict(request.method_settings),
     )
 

@@ -50,4 +50,8 @@ def time_taken(progress: Progress) -> Record:
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "seconds": {phase: round(s, 2) for phase, s in progress.seconds.items()},
         "cpu_seconds": {phase: round(s, 2) for phase, s in progress.cpu_seconds.items()},
+        "training_after_each_task": {
+            clock: [round(times[index], 2) for times in progress.training_so_far]
+            for index, clock in enumerate(("seconds", "cpu_seconds"))
+        },
     }

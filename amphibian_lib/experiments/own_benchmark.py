@@ -92,7 +92,7 @@ def overview(own: OwnData, stream: Stream) -> str:
         lines.append(f"The record lists the other {len(tasks) - TASKS_SHOWN} tasks.")
     if own.repeated:
         lines.append(
-            f"In both train and a held-out split, so not trained on: {some(own.repeated, 50)}."
+            f"In both train and a held-out split, so not trained on: {some(own.repeated, 20)}."
         )
     elif not made["test"]:
         lines.append("No image is in both train and test.")

@@ -20,6 +20,8 @@ class Progress:
     #: Phase → time, summed over every start of the run.
     seconds: dict[str, float] = field(default_factory=dict)
     cpu_seconds: dict[str, float] = field(default_factory=dict)
+    #: Both of those for training, after each task.
+    training_so_far: list[tuple[float, float]] = field(default_factory=list)
     #: Each different environment in which the run was started.
     environments: list[dict[str, Any]] = field(default_factory=list)
 

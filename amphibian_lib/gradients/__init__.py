@@ -10,6 +10,7 @@ from amphibian_lib.gradients.recording import matrix_layers
 from amphibian_lib.gradients.tracing import WEIGHT_LAYERS, is_intercepted, read_stack, trace
 from amphibian_lib.gradients.tuned import TunedObjective
 from amphibian_lib.gradients.workspace import Workspace
+from amphibian_lib.host import known_on_host
 from amphibian_lib.validation import require_known
 
 __all__ = ["FactoredGradient", "Gradients", "Layout", "Loss", "Objective", "Product"]
@@ -100,10 +101,18 @@ class Gradients:
         first, shape = self._first, (*count, self.layout.size)
         return self.workspace.get(f"{name} {count}", first, lambda: first.new_empty(shape))
 
-    def write(self, weights: Tensor) -> None:
+    def write(self, weights: Tensor, only_if: Tensor | None = None) -> None:
         """Copy `weights` into the model."""
+        if only_if is not None and (known := known_on_host(only_if)) is not None:
+            return self.write(weights) if known else None
         for name, view in self.layout.views(weights).items():
-            self.model.get_parameter(name).detach().copy_(view)
+            parameter = self.model.get_parameter(name).detach()
+            parameter.copy_(view if only_if is None else view.where(only_if, parameter))
+        return None
+
+    def buffers_in_use(self) -> object:
+        """Whoever holds this keeps the tuned path's present buffers from being freed."""
+        return self.stack and [*self.stack.passes.values()]
 
     def on(self, x: Tensor, y: Tensor, all_outputs: bool = False) -> Objective:
         """The loss on a batch. Labels are global, so its samples may come from different tasks.

@@ -12,6 +12,7 @@ from amphibian_lib.gradients.heads import exclude, foreign_outputs
 from amphibian_lib.gradients.layout import Layout
 from amphibian_lib.gradients.products import FactoredGradient, Product
 from amphibian_lib.gradients.swapping import T, with_weights
+from amphibian_lib.gradients.twice import SecondOrderKernels
 
 WHOLE = slice(None)
 
@@ -92,7 +93,9 @@ class Objective:
     def inner_gradient(self, weights: Tensor, part: slice, out: Tensor) -> Pullback:
         """Put ∇ℓ(θ; part) in `out`, and return the way back through it. θ must stay as it is."""
         theta = weights.detach().clone().requires_grad_()
-        (inner,) = torch.autograd.grad(self.loss(theta, part), theta, create_graph=True)
+        with SecondOrderKernels():
+            loss = self.loss(theta, part)
+        (inner,) = torch.autograd.grad(loss, theta, create_graph=True)
         out.copy_(inner.detach())
 
         @torch.enable_grad()

@@ -20,7 +20,7 @@ class Stack:
     def __init__(self, stages: list[Stage], input_ndim: int | None) -> None:
         self.stages = stages
         self.input_ndim = input_ndim  # None if the model flattens its input first
-        self._passes: dict[tuple[object, ...], Any] = {}
+        self.passes: dict[tuple[object, ...], Any] = {}
         self._widest: dict[tuple[int, ...], int] = {}
 
     def suits(self, x: Tensor) -> bool:
@@ -40,10 +40,10 @@ class Stack:
 
     def _kept(self, x: Tensor, extra: int, build: Callable[[], T]) -> T:
         key = x.shape, x.dtype, x.device, extra
-        found = self._passes.pop(key) if key in self._passes else build()
-        self._passes[key] = found  # last in the order
-        if len(self._passes) > self.KEPT_PASSES:
-            del self._passes[next(iter(self._passes))]
+        found = self.passes.pop(key) if key in self.passes else build()
+        self.passes[key] = found  # last in the order
+        if len(self.passes) > self.KEPT_PASSES:
+            del self.passes[next(iter(self.passes))]
         return found
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -6,10 +6,14 @@ from amphibian_lib.methods.cls_er import CLSER
 from amphibian_lib.methods.derpp import DERPP
 from amphibian_lib.methods.er import ER
 from amphibian_lib.methods.ewc import EWC
+from amphibian_lib.methods.foml import FOML
+from amphibian_lib.methods.ftml import FTML
 from amphibian_lib.methods.gem import GEM
 from amphibian_lib.methods.gpm import GPM
 from amphibian_lib.methods.la_maml import MAML, LaMAML, LaMAMLNoRehearsal, MetaSGD
+from amphibian_lib.methods.leaders import FTL, TFS, TOE
 from amphibian_lib.methods.learner import METHODS, Learner
+from amphibian_lib.methods.lwf import ICaRL, LwF
 from amphibian_lib.methods.mer import MER
 from amphibian_lib.methods.ncl import NCL
 from amphibian_lib.methods.sgd import SGD, Joint
@@ -22,6 +26,9 @@ __all__ = [
     "DERPP",
     "ER",
     "EWC",
+    "FOML",
+    "FTL",
+    "FTML",
     "GEM",
     "GPM",
     "MAML",
@@ -31,10 +38,14 @@ __all__ = [
     "SGD",
     "SGP",
     "SI",
+    "TFS",
+    "TOE",
     "Amphibian",
+    "ICaRL",
     "Joint",
     "LaMAML",
     "LaMAMLNoRehearsal",
     "Learner",
+    "LwF",
     "MetaSGD",
 ]

@@ -10,6 +10,7 @@ One glance at a batch, with scales λ and λ₊ = max(λ, 0):
 the head out. Where the code departs from the printed Algorithm 1, a setting restores the print.
 """
 
+from collections.abc import Hashable
 from typing import Any, Literal
 
 import torch
@@ -86,8 +87,7 @@ class Amphibian(Learner):
         meta_step = self.inner_loop.second_order if s.second_order else self.inner_loop.first_order
         for _ in range(s.glances):
             if s.shuffle:
-                order = torch.randperm(len(y), generator=self.generator)
-                x, y = x[order], y[order]
+                x, y = self.shuffled(x, y)
             loss, gradient, alignment = meta_step(self.gradients.on(x, y), weights, scales.relu())
 
             if not s.straight_through:
@@ -119,6 +119,9 @@ class Amphibian(Learner):
     def layer_scales(self) -> dict[str, Tensor]:
         scales = self.scale_layout.matrices(self.scale_vector)
         return {name: scales[name] for name in self.gradients.matrices}
+
+    def phase(self) -> Hashable:
+        return super().phase() and ()  # no task boundary changes the step
 
     def treat(self, name: str) -> str:
         return "scaled by input" if name in self.scale_layout.by_input else "scaled one by one"

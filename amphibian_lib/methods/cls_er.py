@@ -16,12 +16,14 @@ The stable average is the one that predicts, so it is the one kept in the user's
 gives each copy its own BatchNorm statistics; here the three share the model's.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
+from amphibian_lib.host import from_host, known_on_host
 from amphibian_lib.methods.distilling import Distilling
 from amphibian_lib.validation import Fraction
 
@@ -60,10 +62,14 @@ class CLSER(Distilling):
             n = self.glances_done.add_(1).to(weights.dtype)
             share = (n + 1).reciprocal_().clamp_(min=1 - s.decay)  # 1 − d
             for average, rate in (self.plastic, s.plastic_rate), (stable, s.stable_rate):
-                if torch.rand((), generator=self.generator, dtype=torch.float64) < rate:
-                    average.lerp_(self.working, share)
+                [updates] = from_host(partial(self._happens, rate), y.device)
+                if known_on_host(updates) is not False:
+                    average.lerp_(self.working, share * updates)
         self.memory.offer(self.original, y)
         return loss
+
+    def _happens(self, probability: float) -> list[Tensor]:
+        return [torch.rand((), generator=self.generator, dtype=torch.float64) < probability]
 
     def _glance(self, stable: Tensor, x: Tensor, y: Tensor) -> Tensor:
         if not len(self.memory):

@@ -66,8 +66,7 @@ class LaMAML(Learner):
         s, loop = self.settings, self.inner_loop
         meta_step = loop.second_order if s.second_order else loop.first_order
         for glance in range(s.glances):
-            order = torch.randperm(len(y), generator=self.generator)
-            x, y = x[order], y[order]
+            x, y = self.shuffled(x, y)
             objective = self.gradients.on(*self.memory.extend(x, y, s.replay))
             if glance == 0:
                 self.memory.offer(x, y)

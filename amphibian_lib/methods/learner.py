@@ -1,6 +1,6 @@
 """What every method shares: the interface, the checks on a batch, and the saved state."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from amphibian_lib.data.stream import Augmentation
 from amphibian_lib.errors import Diverged, InputError
 from amphibian_lib.gradients import Gradients
 from amphibian_lib.gradients.heads import exclude
+from amphibian_lib.host import from_host
 from amphibian_lib.memory import Memory
 from amphibian_lib.methods import checks
 from amphibian_lib.methods.modes import buffers_kept_on_error, in_mode, lone_samples_allowed
@@ -19,6 +20,8 @@ from amphibian_lib.validation import Validated
 METHODS: dict[str, type["Learner"]] = {}
 
 Batches = Iterable[tuple[Tensor, Tensor]]
+#: The samples at some positions in the stream, counted from the first that a learner saw.
+Archive = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 class Learner(nn.Module):
@@ -35,6 +38,8 @@ class Learner(nn.Module):
         tuned: `False` sends all gradients through autograd.
         augmentation: Called as `augmentation(x, numpy_generator)` by methods that augment replayed
             samples afresh.
+        archive: Gives (x, y) for a tensor of positions in the stream. With one, FOML and its
+            baselines store positions in place of samples.
         settings: Fields of the method's `Settings`.
     """
 
@@ -60,6 +65,7 @@ class Learner(nn.Module):
         head: str | None = None,
         tuned: bool = True,
         augmentation: Augmentation | None = None,
+        archive: Archive | None = None,
         **settings: Any,
     ) -> None:
         super().__init__()
@@ -68,7 +74,8 @@ class Learner(nn.Module):
         self.model, self.classes_per_task = model, heads.classes_per_task
         self.gradients = Gradients(model, self.classes_per_task, head, tuned)
         self.generator = torch.Generator().manual_seed(int(torch.randint(2**62, ())))
-        self.augmentation, self.tasks_done = augmentation, 0
+        self.augmentation, self.archive = augmentation, archive
+        self.tasks_done = self.samples_seen = 0
         self._outputs: int | None = None
 
     def learn(self, weights: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -86,6 +93,29 @@ class Learner(nn.Module):
         """What the method does with one trainable parameter, in a few words."""
         return "updated"
 
+    def diagnostics(self) -> dict[str, float]:
+        """Any numbers that the method wants recorded after each task."""
+        return {}
+
+    def sample_budget(self, batch_size: int) -> int | None:
+        """The most samples that it may store, or `None` for no limit."""
+        return getattr(self.settings, "memory", 0)
+
+    def phase(self) -> Hashable:
+        """Everything besides the batch's shape that `learn`'s Python depends on.
+
+        While this stays the same, a GPU replays one captured step. `None` prevents that, and is the
+        default for a method defined outside this library, whose Python may change at any step.
+        """
+        if not type(self).__module__.startswith(__package__ or ""):
+            return None
+        return self.tasks_done, *(len(m) for m in self.modules() if isinstance(m, Memory))
+
+    def shuffled(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        count = len(y)
+        [order] = from_host(lambda: [torch.randperm(count, generator=self.generator)], y.device)
+        return x[order], y[order]
+
     def new_memory(self, capacity: int) -> Memory:
         """An empty store of samples. Assigned to an attribute, it is saved with the learner."""
         return Memory(capacity, next(self.model.parameters()), self.generator)
@@ -94,8 +124,15 @@ class Learner(nn.Module):
         """`x` under the learner's `augmentation`, if it has one."""
         if self.augmentation is None:
             return x
-        seed = int(torch.randint(2**62, (), generator=self.generator))
-        return self.augmentation(x, np.random.default_rng(seed))
+        random = np.random.default_rng(0)
+
+        def reseed() -> list[Tensor]:
+            seed = int(torch.randint(2**62, (), generator=self.generator))
+            random.bit_generator.state = np.random.PCG64(seed).state
+            return []
+
+        from_host(reseed, x.device)
+        return self.augmentation(x, random)
 
     @torch.inference_mode(False)
     @torch.no_grad()
@@ -108,24 +145,37 @@ class Learner(nn.Module):
         """
         self.gradients.require_same_model()
         x, y = self._checked(x, y, checks.Heads() if self.mixes_tasks else self._heads(task))
-        self.original = x if original is None else checks.checked_original(original, x, self.model)
-
-        weights = self.gradients.read(out=self.gradients.scratch("weights"))
-        with (
-            in_mode(self.model, training=True),
-            buffers_kept_on_error(self.model),
-            lone_samples_allowed(self.model),
-        ):
-            loss = self.learn(weights, x, y)
-            del self.original
-            if not (loss.isfinite() and weights.sum().isfinite()):
+        original = x if original is None else checks.checked_original(original, x, self.model)
+        with buffers_kept_on_error(self.model):
+            loss, finite = self.update(x, y, original)
+            if not finite:
                 cause = "the weights overflowed" if loss.isfinite() else f"the loss is {loss}"
                 raise Diverged(
                     f"Training diverged: {cause}, although the inputs are finite. "
                     f"Try smaller rates, or clipping. The settings were {self.settings}."
                 )
-        self.gradients.write(weights)
         return loss
+
+    @torch.no_grad()
+    def update(self, x: Tensor, y: Tensor, original: Tensor) -> tuple[Tensor, Tensor]:
+        """`observe` without its checks, and so without waiting for a GPU.
+
+        Returns the loss, and whether the step was finite. If it was not, the weights are unchanged.
+        """
+        weights = self.gradients.read(out=self.gradients.scratch("weights"))
+        self.original, count = original, len(y)
+        with in_mode(self.model, training=True), lone_samples_allowed(self.model):
+            loss = self.learn(weights, x, y)
+        del self.original
+        finite = loss.isfinite() & weights.sum().isfinite()
+        self.gradients.write(weights, only_if=finite)
+
+        def count_samples() -> list[Tensor]:
+            self.samples_seen += count
+            return []
+
+        from_host(count_samples, y.device)
+        return loss, finite
 
     @torch.inference_mode(False)
     @torch.no_grad()
@@ -166,11 +216,15 @@ class Learner(nn.Module):
         }
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {"generator": self.generator.get_state(), "tasks_done": self.tasks_done}
+        return {
+            "generator": self.generator.get_state(),
+            "tasks_done": self.tasks_done,
+            "samples_seen": self.samples_seen,
+        }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.generator.set_state(state["generator"].cpu())
-        self.tasks_done = state["tasks_done"]
+        self.tasks_done, self.samples_seen = state["tasks_done"], state.get("samples_seen", 0)
 
     def _checked(self, x: Tensor, y: Tensor, heads: checks.Heads) -> tuple[Tensor, Tensor]:
         x = checks.checked_inputs(x, self.model)

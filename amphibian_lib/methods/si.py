@@ -16,11 +16,9 @@ from typing import Any, Literal
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
-from torch.optim.adam import adam
 
+from amphibian_lib.methods.adam import adam_step
 from amphibian_lib.methods.learner import Batches, Learner
-
-ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}
 
 
 class SI(Learner):
@@ -74,10 +72,7 @@ class SI(Learner):
         self.work.zero_()
 
     def _optimise(self, step: Tensor, gradient: Tensor) -> None:
-        lr, (mean, square) = self.settings.lr, self.moments
         if self.settings.optimiser == "sgd":
-            step.sub_(gradient, alpha=lr)
+            step.sub_(gradient, alpha=self.settings.lr)
         else:
-            state = [step], [gradient], [mean], [square], list[Tensor](), [self.steps_done.float()]
-            adam(*state, fused=True, amsgrad=False, maximize=False, lr=lr, **ADAM)
-            self.steps_done.copy_(state[-1][0])
+            adam_step(step, gradient, self.moments, self.steps_done, self.settings.lr)

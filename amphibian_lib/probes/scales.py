@@ -1,4 +1,4 @@
-"""The rates that a method learns, after each task. Both probes are cheap, and always on."""
+"""A method's own state after each task. These probes are cheap, and always on."""
 
 import numpy as np
 
@@ -26,3 +26,11 @@ class ScalePercentiles(Probe):
                 for name, scales in self.learner.layer_scales().items()
             }
         )
+
+
+class Diagnostics(Probe):
+    """Whatever the method itself reports."""
+
+    def after_task(self, task: int) -> None:
+        if numbers := self.learner.diagnostics():
+            self.found.append({name: float(f"{value:.4g}") for name, value in numbers.items()})

@@ -12,9 +12,9 @@ from amphibian_lib.sweeps.jobs import Job
 SECONDS, MOST_BATCHES = 0.5, 30
 
 
-def finished_record(job: Job) -> Record | None:
-    """This loads the job's data, and so downloads and caches it."""
-    with prepared(job.request) as experiment:
+def finished_record(job: Job, introduce: bool) -> Record | None:
+    """This loads the job's data, and so downloads and caches it. It can `introduce` a user's."""
+    with prepared(job.request, introduce) as experiment:
         path = record_path(experiment, job.arguments.out)
         return read_record(path) if is_finished(path, experiment) else None
 

@@ -79,17 +79,23 @@ def sweep(
     )
     seeds = _many(seeds) if seeds is not None else [0, 1, 2] if preset else [0]
     shared = {"tasks": tasks, "data": data, "out": out, "device": device, "network": network}
-    jobs = jobs_of(_grids(given, preset), seeds, **shared, progress=True)
+    jobs = jobs_of(_grids(given, preset), seeds, **shared, progress=False)
     if not jobs:
         raise InputError("Give methods and benchmarks, or a preset; and no empty list of values.")
 
     outcomes: dict[int, Outcome] = {}
-    if options.dry_run or slurm is not None:
-        for job in tqdm(jobs, "Checking runs", delay=2):
-            if outcome := _known_outcome(job, options.dry_run):
-                outcomes[id(job)] = outcome
+    introduced: set[str] = set()
+    for job in tqdm(jobs, "Checking runs", delay=2):
+        request = job.request
+        introduce = request.source is not None and request.benchmark not in introduced
+        introduced.add(request.benchmark)
+        needs_check = introduce or options.dry_run or slurm is not None
+        if needs_check and (outcome := _known_outcome(job, introduce, options.dry_run)):
+            outcomes[id(job)] = outcome
     left = [job for job in jobs if id(job) not in outcomes]
-    for job, result in _start(left, options.workers, slurm) if left else ():
+    ended = _start(left, options.workers, slurm) if left else ()
+    # Where each run is logged, a bar would only get in the way.
+    for job, result in ended if log.isEnabledFor(logging.INFO) else tqdm(ended, "Runs", len(left)):
         if isinstance(result, Exception):
             outcomes[id(job)], state = Outcome(job, error=str(result)), "failed"
         else:
@@ -123,9 +129,9 @@ def _grids(given: Grid, preset: str | None) -> list[Grid]:
     ]
 
 
-def _known_outcome(job: Job, estimate: bool) -> Outcome | None:
+def _known_outcome(job: Job, introduce: bool, estimate: bool) -> Outcome | None:
     try:
-        if record := costs.finished_record(job):
+        if record := costs.finished_record(job, introduce):
             return Outcome(job, record)
         return Outcome(job, minutes=costs.estimated_minutes(job)) if estimate else None
     except (InputError, RunError) as error:
@@ -136,6 +142,6 @@ def _start(jobs: list[Job], workers: int | None, slurm: Mapping[str, Any] | None
     if slurm is not None:
         return on_slurm(jobs, {**slurm}, jobs[0].arguments.out.expanduser() / "slurm")
     devices = devices_for(jobs[0].request.device, workers)[: len(jobs)]
-    if len(devices) == 1:  # no process to start, and each run shows its progress
+    if len(devices) == 1:  # no process to start
         return ((job, attempt(job)) for job in jobs)
     return on_this_machine(jobs, devices)

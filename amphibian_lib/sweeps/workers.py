@@ -48,7 +48,7 @@ def on_this_machine(jobs: list[Job], devices: list[str]) -> Ended:
             one_thread = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
             started.append(worker := loky.ProcessPoolExecutor(1, env=one_thread))
         try:
-            return worker.submit(attempt, job, device=device, progress=False).result()
+            return worker.submit(attempt, job, device=device).result()
         except loky.BrokenProcessPool:
             worker = None
             return RunError("Its process died, perhaps for lack of memory.")
@@ -74,7 +74,7 @@ class _Requeued:
     job: Job
 
     def __call__(self) -> Record | Exception:
-        return attempt(self.job, progress=False)
+        return attempt(self.job)
 
     def checkpoint(self) -> Any:
         from submitit.helpers import DelayedSubmission
