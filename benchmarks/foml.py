@@ -34,16 +34,14 @@ def plain_unroll(learner: FOML, model: nn.Module, x: Tensor, y: Tensor) -> Tenso
         for name, g in zip([*phi], gradients, strict=True):
             g = g + 2 * s.beta1 * (phi[name] - theta[name])
             m[name], v[name] = 0.9 * m[name] + 0.1 * g, 0.999 * v[name] + 0.001 * g.detach() ** 2
-            deviation = (v[name] / (1 - 0.999**count)).sqrt() + 1e-8
+            deviation = (v[name] / (1 - 0.999**count)).sqrt() + learner.epsilon
             phi[name] = phi[name] - s.lr / (1 - 0.9**count) * m[name] / deviation
     loss = F.cross_entropy(functional_call(model, phi, x), y)
     return torch.cat([g.flatten() for g in torch.autograd.grad(loss, [*theta.values()])])
 
 
 def measure(name: str, rounds: int) -> dict[str, float]:
-    learner = FOML(
-        BENCHMARKS[name].network(), meta_lr=0, beta1=1e-6
-    )  # too weak to amplify rounding
+    learner = FOML(BENCHMARKS[name].network(), meta_lr=0)
     for _ in range(12):
         learner.observe(x := torch.rand(SHAPES[name]), y := torch.arange(10) % 2)
     ordinary = copy.deepcopy(learner.model)

@@ -51,7 +51,7 @@ def unrolled(learner, theta, batch):
         total = loss(phi, x, y) + s.beta1 * (phi - theta).square().sum()
         (g,) = torch.autograd.grad(total, phi, create_graph=True)
         n, m, v = n + 1, 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g.detach() ** 2
-        adam = m / (1 - 0.9**n) / ((v / (1 - 0.999**n)).sqrt() + 1e-8)
+        adam = m / (1 - 0.9**n) / ((v / (1 - 0.999**n)).sqrt() + 2 * s.lr * s.beta1)
         phi = phi - s.lr * (adam if s.optimiser == "adam" else g)
     return loss(phi, *batch)
 
@@ -82,6 +82,13 @@ def test_with_theta_held_the_rerun_ends_at_the_live_weights():
     learner, [batch] = fed(FOML(smooth(), steps=3, meta_lr=0, lr=0.05), batches(8)), batches(1)
     live = F.cross_entropy(learner.model(batch[0]), batch[1])
     torch.testing.assert_close(unrolled(learner, learner.anchor, batch), live)
+
+
+def test_a_dead_unit_does_not_blow_up_the_meta_gradient():
+    learner, [(x, y)] = FOML(nn.Linear(2, 6).double()), batches(1)
+    for _ in range(10):
+        learner.observe(x[:, 0, 0, :2] * torch.tensor([1, 0]), y)
+    assert learner.meta_gradient(learner.gradients.on(x[:, 0, 0, :2], y)).norm() < 1
 
 
 def adam_on(model, stream, lr=0.001):

@@ -11,7 +11,7 @@ from amphibian_lib import InputError, run
 from amphibian_lib.data import sources
 from amphibian_lib.data.images import Dataset, Images
 from amphibian_lib.data.pairs import pair_tasks
-from amphibian_lib.data.rainbow import painted, rainbow_tasks
+from amphibian_lib.data.rainbow import FEW_LOOKS, painted, rainbow_tasks
 from amphibian_lib.experiments.benchmarks import BENCHMARKS
 
 
@@ -42,7 +42,7 @@ def test_a_digit_is_white_on_its_colour_halved_and_turned():
 
 
 def test_variable_tasks_have_five_to_ten_digits():
-    tasks = rainbow_tasks(sources.digits(), 0, 14, 250, 250, variable=True)
+    tasks = rainbow_tasks(sources.digits(), 0, FEW_LOOKS, 250, 250, variable=True)
     counts = [len({*task.splits["train"].labels}) for task in tasks]
     assert counts == [len(task.classes) for task in tasks]
     assert 5 <= min(counts) < max(counts) <= 10

@@ -20,23 +20,30 @@ COLOURS = {
     "indigo": (75, 0, 130),
     "violet": (148, 0, 211),
 }
-LOOKS = [*product(COLOURS, ("full", "half"), (0, 90, 180, 270))]
+Look = tuple[str, str, int]
+LOOKS: list[Look] = [*product(COLOURS, ("full", "half"), (0, 90, 180, 270))]
+FEW_LOOKS: list[Look] = [*product(COLOURS, ["full"], (0, 90))]
 
 
 def rainbow_tasks(
-    dataset: Dataset, seed: int, count: int, train: int, held_out: int, variable: bool = False
+    dataset: Dataset,
+    seed: int,
+    looks: list[Look],
+    train: int,
+    held_out: int,
+    variable: bool = False,
 ) -> list[Task]:
-    """`count` of the 56 looks, in the seed's order. All tasks share the ten labels.
+    """One task for each look, in the seed's order. All tasks share the ten labels.
 
     No training image is in two tasks, unless each task has a `variable` set of 5 to 10 digits.
     """
     random = generator(seed, Draw.TASKS)
-    looks = random.permutation(len(LOOKS))[:count]
-    kept, spare = np.split(random.permutation(len(dataset.train)), [count * train])
+    looks = [looks[index] for index in random.permutation(len(looks))]
+    kept, spare = np.split(random.permutation(len(dataset.train)), [len(looks) * train])
     pools: dict[Split, np.ndarray] = {"train": kept, "validation": spare}
     pools["test"] = random.permutation(len(dataset.test))
     tasks = []
-    for index, (colour, size, degrees) in enumerate(LOOKS[look] for look in looks):
+    for index, (colour, size, degrees) in enumerate(looks):
         random, splits = generator(seed, Draw.SAMPLES, index), {}
         digits = np.sort(random.permutation(10)[: random.integers(5, 11) if variable else 10])
         paint = partial(painted, colour=colour, half=size == "half", degrees=degrees)

@@ -34,5 +34,10 @@ SPLIT_DIGITS = {
     for method, s in DIGITS.items()
 }
 
-#: Not tuned: the appendix's settings, with a memory of half the stream for iCaRL.
-RAINBOW_DIGITS = SPLIT_DIGITS | {"icarl": {"memory": 7 * 250}}
+#: The stream is short, so FOML and its baselines all take five times the appendix's rates.
+RAINBOW_DIGITS = SPLIT_DIGITS | {
+    **{method: {"lr": 0.005} for method in ("tfs", "toe", "ftl", "lwf")},
+    "foml": {"lr": 0.005, "meta_lr": 0.005},
+    "ftml": {"lr": 0.0025, "inner_lr": 0.005},
+    "icarl": {"lr": 0.005, "memory": 7 * 250},
+}

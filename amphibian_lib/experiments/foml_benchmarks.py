@@ -6,7 +6,7 @@ from functools import partial
 from amphibian_lib import networks
 from amphibian_lib.data import sources
 from amphibian_lib.data.pairs import celeba, pair_tasks
-from amphibian_lib.data.rainbow import rainbow_tasks
+from amphibian_lib.data.rainbow import FEW_LOOKS, LOOKS, rainbow_tasks
 from amphibian_lib.experiments import digits_settings
 from amphibian_lib.experiments.benchmark import Benchmark
 
@@ -15,7 +15,7 @@ _RAINBOW = Benchmark(
     task_count=56,
     classes_per_task=None,
     load=partial(sources.small_images, name="mnist"),
-    make_tasks=partial(rainbow_tasks, count=56, train=900, held_out=175),
+    make_tasks=partial(rainbow_tasks, looks=LOOKS, train=900, held_out=175),
     network=networks.rainbow_network,
     sizes=(60_000, 10_000),
     settings={"icarl": {"memory": 50 * 900}, "amphibian": {"glances": 1}},
@@ -33,10 +33,10 @@ _PAIRS = Benchmark(
 FOML_BENCHMARKS = {
     "rainbow-digits": replace(
         _RAINBOW,
-        summary="14 short tasks of the kind in rainbow-mnist; small and offline",
+        summary="14 short tasks of digits on seven colours, at two angles; small and offline",
         task_count=14,
         load=lambda _: sources.digits(),
-        make_tasks=partial(rainbow_tasks, count=14, train=250, held_out=250),
+        make_tasks=partial(rainbow_tasks, looks=FEW_LOOKS, train=250, held_out=250),
         network=partial(networks.strided_network, (3, 28, 28), (8, 16, 32), (), 10),
         threads=1,
         sizes=(4000, 1000),

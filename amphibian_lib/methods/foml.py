@@ -11,6 +11,9 @@ We had the paper's appendix and pictures of its algorithm, but not its text or c
 form of the β₂ term are recalled. These are our choices: θ starts at φ; the K steps are re-run with
 the present θ, from the φ and Adam state of K steps ago; Adam's denominator, and φ in the β₂ term,
 count as constants; and the Reptile form has the opposite sign to the printed one, which repels θ.
+
+So is the online Adam's ε = 2α₁β₁. A weight with no gradient but the pull has the rate α₁/ε. At the
+usual ε of 1e-8, each step would overshoot θ 2,000-fold, and the meta-gradient would overflow.
 """
 
 from collections.abc import Hashable
@@ -24,7 +27,7 @@ from amphibian_lib.gradients import Objective
 from amphibian_lib.gradients.objective import WHOLE, Pullback
 from amphibian_lib.host import from_host
 from amphibian_lib.memory import Window
-from amphibian_lib.methods.adam import MOMENTUM, Adam, adam_rates, adam_step
+from amphibian_lib.methods.adam import EPSILON, MOMENTUM, Adam, adam_rates, adam_step
 from amphibian_lib.methods.buffered import Buffered
 from amphibian_lib.methods.learner import Batches
 from amphibian_lib.validation import Fraction
@@ -73,6 +76,7 @@ class FOML(Buffered):
         weights = self.gradients.read()
         self.register_buffer("anchor", weights)
         self.register_buffer("norms", weights.new_zeros(2))
+        self.epsilon = max(EPSILON, 2 * self.settings.lr * self.settings.beta1)
         self.meta_adam = Adam(weights, self.settings.meta_lr)
         #: For each of the last K steps: its batch, and φ and Adam's state before it.
         self.window = Window(self.settings.steps, weights)
@@ -96,7 +100,7 @@ class FOML(Buffered):
         s = self.settings
         gradient.add_(phi - self.anchor, alpha=2 * s.beta1)
         if s.optimiser == "adam":
-            adam_step(phi, gradient, moments, count, s.lr)
+            adam_step(phi, gradient, moments, count, s.lr, self.epsilon)
         else:
             phi.sub_(gradient, alpha=s.lr)
 
@@ -126,7 +130,12 @@ class FOML(Buffered):
                 batch.gradient(phi, out=gradient)
             self._online_step(phi, gradient, moments, count)
             path.append(
-                (adam_rates(moments, count, s.lr) if s.optimiser == "adam" else s.lr, pullback)
+                (
+                    adam_rates(moments, count, s.lr, self.epsilon)
+                    if s.optimiser == "adam"
+                    else s.lr,
+                    pullback,
+                )
             )
 
         _, v = objective.gradient(phi)

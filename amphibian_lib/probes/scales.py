@@ -1,5 +1,7 @@
 """A method's own state after each task. These probes are cheap, and always on."""
 
+import math
+
 import numpy as np
 
 from amphibian_lib.probes.probe import Probe
@@ -33,4 +35,6 @@ class Diagnostics(Probe):
 
     def after_task(self, task: int) -> None:
         if numbers := self.learner.diagnostics():
-            self.found.append({name: float(f"{value:.4g}") for name, value in numbers.items()})
+            self.found.append(
+                {n: float(f"{v:.4g}") if math.isfinite(v) else None for n, v in numbers.items()}
+            )
