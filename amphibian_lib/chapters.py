@@ -12,6 +12,7 @@ from amphibian_lib.experiments.runs import run
 from amphibian_lib.validation import Validated, require_known
 
 PROFILES = {"reduced": "digits", "full": "split-cifar100"}
+OFFLINE = "digits", "split-digits", "rainbow-digits"
 
 
 class Parameters(Validated):
@@ -36,13 +37,13 @@ class Parameters(Validated):
     def run(self, **changes: Any) -> Record:
         """Call `run` with these parameters.
 
-        With no `out`, a run on `digits` is thrown away, so that it is live every time. Longer runs
+        With no `out`, an offline run is thrown away, so that it is live every time. Longer runs
         go to `runs`, so that they can resume.
         """
         arguments = self.model_dump(exclude={"profile"})
         arguments.update({"benchmark": self.chosen_benchmark, **changes})
         with tempfile.TemporaryDirectory() as temporary:
-            default = temporary if arguments["benchmark"] == PROFILES["reduced"] else "runs"
+            default = temporary if arguments["benchmark"] in OFFLINE else "runs"
             arguments["out"] = arguments["out"] or default
             return run(**arguments)
 

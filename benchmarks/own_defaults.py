@@ -1,20 +1,24 @@
 """Score Amphibian's two rates on image folders, with three kinds of network.
 
-    python benchmarks/own_defaults.py FOLDER... --out results/own-defaults
+    python benchmarks/own_defaults.py FOLDER... --check FOLDER --out results/own-defaults
 
-Each run is scored on the validation split, with seed 100.
+Each run is scored on the validation split, with seed 100. The folder to `--check` gets only
+the defaults and the paper's rates. The first folder also gets every other method, at its defaults.
 """
 
 import argparse
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from amphibian_lib import sweep
+from amphibian_lib.methods import METHODS
 from amphibian_lib.networks import Residual
 
 RATES = {"scale_init": [0.02, 0.1, 0.5], "scale_lr": [0.01, 0.1, 1.0]}
+PAPER = {"scale_init": 0.5, "scale_lr": 1.0}
+VALIDATION = {"evaluate_on": "validation"}
 
 
 class SmallResNet(nn.Sequential):
@@ -39,11 +43,15 @@ class SmallTransformer(nn.Module):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+")
+    parser.add_argument("--check", required=True)
     parser.add_argument("--out", default="runs")
     given = parser.parse_args()
-    settings: dict[str, Any] = RATES | {"evaluate_on": "validation"}
+    scored = partial(sweep, seeds=100, out=given.out)
     for network in None, SmallResNet, SmallTransformer:
-        sweep("amphibian", given.folders, 100, settings, out=given.out, network=network)
+        scored("amphibian", given.folders, settings=RATES | VALIDATION, network=network)
+        for rates in {}, PAPER:
+            scored("amphibian", given.check, settings=rates | VALIDATION, network=network)
+    scored([*METHODS], given.folders[0], settings=VALIDATION)
 
 
 if __name__ == "__main__":

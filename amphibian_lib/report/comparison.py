@@ -26,6 +26,7 @@ COLUMNS = [
     *("acc", "acc_std", "bwt", "bwt_std", "seeds", "verdict", "tolerance"),
     *("published_acc", "published_acc_std", "published_bwt", "published_bwt_std"),
     *("acc_minus_amphibian", "training_minutes", "extra_bytes", "stored_samples"),
+    "online_error",
 ]
 
 
@@ -46,6 +47,7 @@ def summary(records: Sequence[Record], others: Sequence[Record] = ()) -> pd.Data
         r["seed"]: first_tasks(r, tasks)["acc"]
         for r in sorted(rivals, key=lambda r: -r["tasks"])
         if label(r) == "amphibian" and r["tasks"] >= tasks
+        if r["protocol"] != "online" or r["tasks"] == tasks  # its past tasks are scored at the end
     }
     rows = {name: _unmeasured(name, paper, rivals, tasks) for name, paper in published.items()}
     for name, runs in _by_row(records).items():
@@ -86,6 +88,7 @@ def comparison(
             "verdict": text("verdict", "{}"),
             "BWT (%)": spreads("bwt", 2),
             "published BWT": spreads("published_bwt", 2),
+            "online error (%)": text("online_error", "{:.1f}"),
             "seeds": text("seeds", "{}"),
             "ACC minus Amphibian's": text("acc_minus_amphibian", "{}"),
             "training (min)": text("training_minutes", "{:.2f}"),
@@ -169,6 +172,11 @@ def _measured(runs: list[Record], amphibian: dict[int, float]) -> dict[str, Any]
         "training_minutes": np.mean([training_minutes(run) for run in runs]),
         "extra_bytes": memory.get("extra_bytes"),
         "stored_samples": memory.get("samples"),
+        "online_error": np.mean(
+            [100 - row[task] for run in runs for task, row in enumerate(run["accuracy"])]
+        )
+        if runs[0]["protocol"] == "online"
+        else None,
     }
 
 

@@ -21,16 +21,16 @@ COLOURS = {
     method: PALETTE[index]
     for index, methods in enumerate(
         [
-            "gpm er meta-sgd",
-            "ewc gem maml",
+            "gpm er meta-sgd foml",
+            "ewc gem maml ftl",
             "amphibian",
             "sgd",
-            "la-maml",
-            "si agem",
-            "ncl mer la-maml-no-rehearsal",
-            "joint",
+            "la-maml ftml",
+            "si agem toe",
+            "ncl mer la-maml-no-rehearsal icarl",
+            "joint tfs",
             "cls-er",
-            "sgp derpp",
+            "sgp derpp lwf",
         ]
     )
     for method in methods.split()

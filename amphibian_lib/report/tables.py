@@ -49,10 +49,13 @@ def time_table(records: Sequence[Record]) -> pd.DataFrame:
     return pd.DataFrame(rows, _runs(records), ["training (min)", "other (min)", "other (%)"])
 
 
-def training_minutes(record: Record) -> float:
+def training_clock(record: Record) -> str:
     """Processor time, which other work inflates least; on a GPU, where that waits, elapsed time."""
-    origin = record["provenance"]
-    return origin["time"]["seconds" if origin["hardware"]["gpu"] else "cpu_seconds"]["train"] / 60
+    return "seconds" if record["provenance"]["hardware"]["gpu"] else "cpu_seconds"
+
+
+def training_minutes(record: Record) -> float:
+    return record["provenance"]["time"][training_clock(record)]["train"] / 60
 
 
 def beside_published(records: Sequence[Record]) -> pd.DataFrame:
