@@ -28,10 +28,21 @@ parts:
       - file: notebooks/analyses.ipynb
       - file: notebooks/differences.ipynb
       - file: book/claims
+  - caption: Further afield
+    chapters:
+      - file: notebooks/other_benchmarks.ipynb
+      - file: notebooks/class_incremental.ipynb
+      - file: notebooks/own_data.ipynb
+  - caption: FOML
+    chapters:
+      - file: notebooks/foml.ipynb
+      - file: notebooks/foml_experiments.ipynb
+      - file: notebooks/foml_and_amphibian.ipynb
   - caption: Manual
     chapters:
       - file: book/install
       - file: book/running
+      - file: book/sweeps
       - file: book/settings
       - file: book/data
       - file: book/records

@@ -1,6 +1,7 @@
 """What each command does. They import the library themselves, so that --help need not wait."""
 
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,15 @@ def run(settings: Pairs, **options: Any) -> None:
     """train a method on a benchmark and write its record"""
     from amphibian_lib.experiments.records import headline
 
-    _print(headline(amphibian_lib.run(settings=dict(settings), **options)))
+    with redirect_stdout(sys.stderr):  # standard output is for the result alone
+        record = amphibian_lib.run(settings=dict(settings), **options)
+    _print(headline(record))
 
 
 def sweep(settings: Pairs, slurm: Pairs | None, **options: Any) -> None:
     """run many methods, benchmarks, seeds and settings"""
-    outcomes = amphibian_lib.sweep(**_grid(settings, slurm), **options)
+    with redirect_stdout(sys.stderr):
+        outcomes = amphibian_lib.sweep(**_grid(settings, slurm), **options)
     minutes = {str(o.job): o.minutes for o in outcomes if o.minutes is not None}
     for job, estimate in minutes.items():
         _print(f"{estimate:9.2f} min  {job}")
@@ -34,7 +38,8 @@ def sweep(settings: Pairs, slurm: Pairs | None, **options: Any) -> None:
 
 def search(settings: Pairs, slurm: Pairs | None, **options: Any) -> None:
     """choose a method's settings on the validation split"""
-    best = amphibian_lib.search(**_grid(settings, slurm), **options)
+    with redirect_stdout(sys.stderr):
+        best = amphibian_lib.search(**_grid(settings, slurm), **options)
     _print(" ".join(f"--set {name}={value}" for name, value in best.items()))
 
 

@@ -43,7 +43,7 @@ figures.use_style()
 profile = "reduced"  # "reduced" is digits; "full" is split-cifar100
 seed = 0
 method = "amphibian"
-benchmark = None  # a name here overrides the profile's
+benchmark = None  # a name, or a folder of images; it overrides the profile's
 tasks = None  # stop after this many
 settings = {}  # changes to the benchmark's settings
 data = None  # the folder of data sets

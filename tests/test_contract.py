@@ -5,12 +5,18 @@ import torch
 from conftest import quick
 
 from amphibian_lib import EWC, SGD, Amphibian, check_method
+from amphibian_lib.experiments.own_settings import SAFE
 from amphibian_lib.methods import METHODS
 
 
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_keeps_the_contract(name):
     check_method(METHODS[name], **quick(name))
+
+
+@pytest.mark.parametrize("name", SAFE)
+def test_so_do_the_settings_for_a_users_data(name):
+    check_method(METHODS[name], **quick(name) | SAFE[name])
 
 
 def test_amphibian_beta_keeps_the_contract():

@@ -9,7 +9,7 @@ from conftest import flat, tiny_network
 from torch import nn
 from torch.func import functional_call
 
-from amphibian_lib import FOML, FTL, FTML, TFS, TOE, ICaRL, LwF, check_method, run
+from amphibian_lib import FOML, FTL, FTML, TFS, TOE, ICaRL, LwF, OnlineAdam, check_method, run
 from amphibian_lib.gradients import Gradients
 from amphibian_lib.gradients.objective import WHOLE
 from amphibian_lib.networks import Siamese
@@ -103,6 +103,9 @@ def adam_on(model, stream, lr=0.001):
 def test_with_no_pull_it_is_online_adam():
     model, stream = tiny_network(), batches(5)
     learner = fed(FOML(copy.deepcopy(model), beta1=0), stream)
+    assert torch.equal(
+        weights_of(fed(OnlineAdam(copy.deepcopy(model)), stream)), weights_of(learner)
+    )
     torch.testing.assert_close(weights_of(learner), adam_on(model, stream))
     assert learner.diagnostics()["meta_gradient"] == 0 < learner.diagnostics()["meta_pull"]
 

@@ -99,7 +99,7 @@ def test_an_image_in_both_train_and_test_is_named_and_not_trained_on(tmp_path, c
     root = split_folder(tmp_path / "x", "train", "val", "test")
     shutil.copy(root / "test/a/3.png", root / "train/b/copy.png")
     record = run("sgd", root, settings=QUICK, out=tmp_path)
-    assert "not trained on: 'train/b/copy.png'" in capsys.readouterr().err
+    assert "not trained on: 'train/b/copy.png'" in capsys.readouterr().out
     assert record["data"]["samples"]["train"] == [20, 20]
 
 

@@ -14,8 +14,8 @@ REQUIRED = [
     *(f"Eq. {number}" for number in range(1, 12)),
     *(f"Eq. A.{number}" for number in range(1, 21)),
     "Algorithm 1",
-    *(f"Figure {number}" for number in ("1", "2", "3", "4b", "4c", "5", "6", "A.1", "A.2", "A.3")),
-    *(f"Table {number}" for number in ("1", "3", "A.1", "A.3", "A.4")),
+    *(f"Figure {number}" for number in [*"12356", "4a", "4b", "4c", "A.1", "A.2", "A.3"]),
+    *(f"Table {number}" for number in ("1", "2", "3", "A.1", "A.2", "A.3", "A.4")),
 ]
 
 

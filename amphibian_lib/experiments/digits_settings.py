@@ -36,7 +36,7 @@ SPLIT_DIGITS = {
 
 #: The stream is short, so FOML and its baselines all take five times the appendix's rates.
 RAINBOW_DIGITS = SPLIT_DIGITS | {
-    **{method: {"lr": 0.005} for method in ("tfs", "toe", "ftl", "lwf")},
+    **{method: {"lr": 0.005} for method in ("adam", "tfs", "toe", "ftl", "lwf")},
     "foml": {"lr": 0.005, "meta_lr": 0.005},
     "ftml": {"lr": 0.0025, "inner_lr": 0.005},
     "icarl": {"lr": 0.005, "memory": 7 * 250},

@@ -71,7 +71,10 @@ def _load(request: Request, show: bool) -> tuple[Benchmark, Dataset, Stream]:
     request.require_tasks(benchmark.task_count)
     stream = benchmark.stream(own.dataset, request.seed, settings)
     if show:
-        print(overview(own, stream), file=sys.stderr)
+        encoding = sys.stdout.encoding or "utf-8"  # a code page may lack a class's script
+        print(
+            overview(own, stream).encode(encoding, "backslashreplace").decode(encoding), flush=True
+        )
     return benchmark, own.dataset, stream
 
 

@@ -23,7 +23,7 @@ class Product(NamedTuple):
     def squared_norm(self) -> Tensor:
         left, right = self
         if left is None:
-            return right.view(-1).dot(right.view(-1))
+            return right.flatten().dot(right.flatten())
         return (left @ left.T).view(-1).dot((right @ right.T).view(-1))
 
     def add_to(self, target: Tensor, scale: float | Tensor) -> None:

@@ -11,7 +11,7 @@ from amphibian_lib.methods.ftml import FTML
 from amphibian_lib.methods.gem import GEM
 from amphibian_lib.methods.gpm import GPM
 from amphibian_lib.methods.la_maml import MAML, LaMAML, LaMAMLNoRehearsal, MetaSGD
-from amphibian_lib.methods.leaders import FTL, TFS, TOE
+from amphibian_lib.methods.leaders import FTL, TFS, TOE, OnlineAdam
 from amphibian_lib.methods.learner import METHODS, Learner
 from amphibian_lib.methods.lwf import ICaRL, LwF
 from amphibian_lib.methods.mer import MER
@@ -48,4 +48,5 @@ __all__ = [
     "Learner",
     "LwF",
     "MetaSGD",
+    "OnlineAdam",
 ]

@@ -1,4 +1,4 @@
-"""FOML's first three baselines, as its appendix describes them. All use Adam."""
+"""FOML's first three baselines, as its appendix describes them, and plain Adam."""
 
 from collections.abc import Hashable
 from typing import Annotated, Any
@@ -11,15 +11,28 @@ from amphibian_lib.methods.adam import Adam
 from amphibian_lib.methods.buffered import Buffered
 
 
-class TFS(Buffered):
-    """Train from scratch: each task starts from untrained weights and a fresh optimiser.
-
-    The appendix draws new weights each time. We return to the initial ones, which any model has.
-    """
+class OnlineAdam(Buffered):
+    """Adam on the stream, never reset: FOML with no pull. This control is not in the appendix."""
 
     class Settings(Buffered.Settings):
         memory: Annotated[int, Field(ge=0, le=0)] = 0
         """No samples are stored."""
+
+    name = "adam"
+
+    def learn(self, weights: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        self.remember(y)  # which only counts them
+        for _ in range(self.settings.glances):
+            loss, gradient = self.gradients.on(x, y).gradient(weights)
+            self.adam.step(weights, gradient)
+        return loss
+
+
+class TFS(OnlineAdam):
+    """Train from scratch: each task starts from untrained weights and a fresh optimiser.
+
+    The appendix draws new weights each time. We return to the initial ones, which any model has.
+    """
 
     name = "tfs"
     untrained: Tensor
@@ -32,11 +45,7 @@ class TFS(Buffered):
         if self.begins_task:
             weights.copy_(self.untrained)
             self.adam.reset()
-        self.remember(y)
-        for _ in range(self.settings.glances):
-            loss, gradient = self.gradients.on(x, y).gradient(weights)
-            self.adam.step(weights, gradient)
-        return loss
+        return super().learn(weights, x, y)
 
 
 class TOE(Buffered):

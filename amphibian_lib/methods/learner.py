@@ -224,7 +224,7 @@ class Learner(nn.Module):
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.generator.set_state(state["generator"].cpu())
-        self.tasks_done, self.samples_seen = state["tasks_done"], state.get("samples_seen", 0)
+        self.tasks_done, self.samples_seen = state["tasks_done"], state["samples_seen"]
 
     def _checked(self, x: Tensor, y: Tensor, heads: checks.Heads) -> tuple[Tensor, Tensor]:
         x = checks.checked_inputs(x, self.model)

@@ -29,7 +29,7 @@ COLOURS = {
             "si agem toe",
             "ncl mer la-maml-no-rehearsal icarl",
             "joint tfs",
-            "cls-er",
+            "cls-er adam",
             "sgp derpp lwf",
         ]
     )

@@ -21,7 +21,7 @@ PRESETS: dict[str, list[Grid]] = {
     "figure-a1": [Grid(_ALL, [_CIFAR, _TINY, _FIVE])],
     "figure-a2": [Grid(["amphibian"], [_TINY], probes=["landscapes"])],
     "figure-a3": [Grid(["amphibian"], [_CIFAR])],
-    "foml-rainbow": [Grid(_ONLINE, ["rainbow-mnist"])],
+    "foml-rainbow": [Grid([*_ONLINE, "adam"], ["rainbow-mnist"])],
     "foml-table-1": [
         Grid(_ONLINE[:-1], [_PAIRS]),
         Grid(["foml"], [_PAIRS], {"memory": [50 * 500]}),

@@ -1,5 +1,8 @@
 """Where jobs run. Each function yields (job, its record or its error) as jobs end."""
 
+import subprocess
+import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -16,6 +19,8 @@ from amphibian_lib.experiments.records import Record
 from amphibian_lib.sweeps.jobs import Job
 
 Ended = Iterator[tuple[Job, Record | Exception]]
+SQUEUE = "squeue", "--noheader", "--array", "--all", "--name=amphibian", "--format=%i"
+POLL_SECONDS = 10
 
 
 def attempt(job: Job, **changes: Any) -> Record | Exception:
@@ -91,6 +96,8 @@ def on_slurm(jobs: list[Job], options: dict[str, Any], folder: Path) -> Ended:
     except RuntimeError as error:
         raise InputError(f"Slurm is not available here: {error}.") from error
     sbatch = {name.replace("_", "-"): value for name, value in options.items()}
+    if {"job-name", "array", "output", "signal"} & sbatch.keys():
+        raise InputError("The sweep sets Slurm's job-name, array, output and signal itself.")
     minutes = sbatch.pop("time", 60)
     with suppress(ValueError):
         minutes = int(minutes)
@@ -101,7 +108,18 @@ def on_slurm(jobs: list[Job], options: dict[str, Any], folder: Path) -> Ended:
         submitted = executor.submit_array([_Requeued(job) for job in jobs])
     except submitit.core.utils.FailedJobError as error:
         raise InputError(f"Slurm refused the jobs: {error}") from error
-    by_id = {each.job_id: job for each, job in zip(submitted, jobs, strict=True)}
-    for each in submitit.helpers.as_completed(submitted, poll_frequency=2):
-        lost = RunError(f"Slurm job {each.job_id} ended with no result. Its log is in {folder}.")
-        yield by_id[each.job_id], lost if each.exception() else each.result()
+    waiting, absences = dict(zip(submitted, jobs, strict=True)), Counter[str]()
+    while waiting:
+        time.sleep(POLL_SECONDS)
+        # submitit would ask sacct, which needs accounting, and without it would wait for ever.
+        queue = subprocess.run(SQUEUE, capture_output=True, text=True, check=False)
+        queued = {*queue.stdout.split()}
+        for each in [
+            each for each in waiting if each.job_id not in queued and not queue.returncode
+        ]:
+            absences[each.job_id] += 1
+            if each.paths.result_pickle.exists() and not each.exception():
+                yield waiting.pop(each), each.result()
+            elif absences[each.job_id] > 6:  # a shared file system can be slow to show a result
+                cause = f"Slurm job {each.job_id} ended with no result. Its log is in {folder}."
+                yield waiting.pop(each), RunError(cause)

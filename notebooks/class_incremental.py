@@ -1,0 +1,161 @@
+# ---
+# jupyter:
+#   jupytext:
+#     cell_metadata_filter: tags,mystnb,-all
+#     notebook_metadata_filter: kernelspec,-jupytext.text_representation.jupytext_version
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # When the task is not given
+#
+# So far every test image has come with its task, and only that task's outputs have competed. What
+# happens when nobody says which task an image belongs to? This is *class-incremental* learning,
+# the setting of the paper's Figure 4a.
+#
+# This page assumes [ACC and BWT](online_problem.ipynb). It runs **live** on `split-digits`, five
+# tasks of two digits each, in about fifteen seconds. Its last section **loads** longer runs.
+
+# %%
+import matplotlib.pyplot as plt
+import pandas as pd
+import torch
+import torch.nn.functional as F
+
+from amphibian_lib.chapters import read_parameters
+from amphibian_lib.report import figures, missing_runs, stored_if_any
+from amphibian_lib.report.comparison import comparison
+
+figures.use_style()
+
+# %% tags=["parameters"]
+profile = "reduced"  # "full" makes the live runs full ones on split-miniimagenet
+seed = 0
+data = None
+out = None
+device = "auto"
+_declared = dict(globals())
+
+# %%
+parameters = read_parameters(globals())
+
+# %% [markdown]
+# ## The same learner, a harder test
+#
+# We run plain SGD twice. First each task has its own head, and is named at test time. Then all
+# classes share one head, in training and in testing.
+
+# %% tags=["nbval-ignore-output"]
+benchmark = "split-digits" if parameters.profile == "reduced" else "split-miniimagenet"
+PROTOCOLS = {
+    "task given": {"class_incremental": False},
+    "shared head": {},
+    "masked training": {"mask_training": True},
+}
+
+
+def run(method, protocol):
+    return parameters.run(method=method, benchmark=benchmark, settings=PROTOCOLS[protocol])
+
+
+given, shared = run("sgd", "task given"), run("sgd", "shared head")
+print(f"ACC {given['acc']:.0f}% with the task given, and {shared['acc']:.0f}% without")
+
+# %% mystnb={"image": {"alt": "With one shared head, SGD scores only on the latest task."}}
+figures.plot_matrices([shared])
+plt.show()
+
+# %% [markdown]
+# With the task given, these easy tasks hardly interfere. Without it, the network knows the latest
+# task and nothing else. So the features are not the main problem. The head is.
+
+# %%
+assert shared["acc"] < given["acc"] / 2
+
+# %% [markdown]
+# ## Why a shared head forgets
+#
+# Let $h$ be a sample's features, $z = Wh + b$ its logits and $p$ their softmax. The cross-entropy
+# of label $y$ has the gradient $\partial\ell / \partial z_c = p_c - [c = y]$. A step at rate
+# $\alpha$ on this sample changes the logit of class $c$ on any *other* sample, with features $h'$,
+# by
+#
+# $$
+# \Delta z'_c = -\alpha\,(p_c - [c = y])\,(h \cdot h' + 1).
+# $$ (head-drift)
+#
+# After a ReLU no feature is negative, so $h \cdot h' + 1$ is positive. A class from a past task is
+# never the label again. So **every step lowers every old class's logit, on every input**, and
+# nothing ever raises it.
+
+# %%
+torch.manual_seed(0)
+head, rate = torch.nn.Linear(8, 4).double(), 0.1
+h, others = torch.rand(8).double(), torch.rand(100, 8).double()
+before, p = head(others).detach(), head(h).detach().softmax(0)
+
+F.cross_entropy(head(h), torch.tensor(3)).backward()
+torch.optim.SGD(head.parameters(), rate).step()
+
+change = head(others).detach() - before
+torch.testing.assert_close(change, -rate * torch.outer(others @ h + 1, p - torch.eye(4)[3]))
+assert (change[:, :3] < 0).all()
+
+# %% [markdown]
+# ## Two ways out
+#
+# One way is to keep the old classes out of the softmax while training. Their $p_c$ is then zero,
+# and so is {eq}`head-drift`. This *masked training* is exactly the training of the other chapters;
+# only the test differs. The other way is replay, which makes old classes the label now and then.
+
+# %% tags=["nbval-ignore-output"]
+methods = ["sgd", "amphibian", "gpm", "er"]
+scores = pd.DataFrame({name: {m: run(m, name)["acc"] for m in methods} for name in PROTOCOLS})
+scores.rename_axis(columns="ACC (%), one seed").round(1)
+
+# %% [markdown]
+# Masking helps SGD and Amphibian, but leaves them far from the first column. No step ever compared
+# the logits of one task with those of another, so each head is as confident about other tasks'
+# images as about its own. Masking *harms* ER, because it removes just that comparison.
+#
+# GPM does well on the shared head. It projects the head's steps too, which makes $h \cdot h'$ in
+# {eq}`head-drift` nearly zero for old samples, and it freezes the bias. Amphibian has no such
+# guarantee.
+
+# %%
+if parameters.profile == "reduced":
+    gain = scores["masked training"] - scores["shared head"]
+    assert gain["er"] < 0 < gain[["sgd", "amphibian"]].min()
+    assert (scores["masked training"] < scores["task given"] - 15).all()
+    assert scores.loc["gpm", "shared head"] > scores.loc["amphibian", "shared head"]
+
+# %% [markdown]
+# (paper-figure-4a)=
+# ## At the paper's scale
+#
+# The paper runs ten tasks of miniImageNet on a ResNet-18, and reports that Amphibian ends above
+# every rehearsal method. It gives a figure and no table. It does not say whether training was
+# masked, nor give any settings, and its authors' code leaves this experiment out. Our defaults are
+# a shared head and the paper's settings for 5-Datasets.
+#
+# We have no copy of miniImageNet, so **that claim is not tested here**. `imagenette-84` is a
+# stand-in with the same network, image size and protocol, on ten of ImageNet's classes.
+
+# %%
+records = stored_if_any("stand-ins", benchmark="imagenette-84")
+print(missing_runs("stand-ins", "imagenette-84", ["amphibian", "gpm", "la-maml", "er"]))
+comparison(records)[["ACC (%)", "BWT (%)", "seeds"]] if records else None
+
+# %% [markdown]
+# ## Summary
+#
+# - A shared softmax lowers old classes' logits at every step, whatever the features do.
+# - Masking stops that, but leaves the tasks' heads uncalibrated against each other.
+# - A low BWT with the task given says little about accuracy without it.

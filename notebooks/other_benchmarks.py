@@ -1,0 +1,160 @@
+# ---
+# jupyter:
+#   jupytext:
+#     cell_metadata_filter: tags,mystnb,-all
+#     notebook_metadata_filter: kernelspec,-jupytext.text_representation.jupytext_version
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # The paper's other benchmarks
+#
+# The paper also reports TinyImageNet, a sequence of five data sets, and two protocols on a
+# ResNet-18. What changes from Split CIFAR-100, and what did we have to choose?
+#
+# This page assumes the [CIFAR-100 protocol](split_cifar100.ipynb). It **loads** whichever long runs
+# are in `results/`, and names those that are not. Its last section runs **live** on
+# `rainbow-digits`, in a few seconds, and shows a way of forgetting that only the ResNet has.
+
+# %%
+import copy
+
+import pandas as pd
+import torch
+from torch import nn
+
+from amphibian_lib import Amphibian
+from amphibian_lib.chapters import read_parameters
+from amphibian_lib.experiments.benchmarks import BENCHMARKS
+from amphibian_lib.experiments.request import resolve_settings
+from amphibian_lib.probes.accuracy import accuracy
+from amphibian_lib.report import figures, missing_runs, published, stored_if_any
+from amphibian_lib.report.comparison import comparison
+
+figures.use_style()
+
+# %% tags=["parameters"]
+profile = "reduced"  # "full" runs Amphibian on all of split-tinyimagenet too
+seed = 0
+data = None
+out = None
+device = "auto"
+_declared = dict(globals())
+
+# %%
+parameters = read_parameters(globals())
+
+# %% [markdown]
+# (paper-table-a2)=
+# ## Four protocols
+
+# %%
+rows = {}
+for name in "split-tinyimagenet", "five-datasets", "split-imagenet100", "split-miniimagenet":
+    benchmark, (method, stream) = BENCHMARKS[name], resolve_settings("amphibian", name, {})
+    rows[name] = {
+        "tasks": benchmark.task_count,
+        "classes a task": benchmark.classes_per_task,
+        "batch": stream.batch_size,
+        "glances": method.glances,
+        "weights": f"{sum(p.numel() for p in benchmark.network().parameters()):,}",
+    }
+pd.DataFrame(rows).T
+
+# %% [markdown]
+# The first two follow the paper's appendix and its authors' code, settings included. That code has
+# no ResNet, and the paper gives its widths but no settings, so the last two rest on
+# [our choices](../book/data.md#the-papers-other-benchmarks).
+#
+# ## TinyImageNet
+#
+# Forty tasks of 64×64 images test whether the scales leave room for a stream twice as long.
+
+# %%
+if parameters.profile == "full":
+    print(parameters.run(benchmark="split-tinyimagenet", probes="all")["acc"])
+
+
+def show(study, benchmark, methods):
+    print(missing_runs(study, benchmark, methods))
+    if records := stored_if_any(study, benchmark=benchmark):
+        return comparison(records, methods=methods).filter(regex="ACC|BWT|seeds|verdict")
+    return None
+
+
+print(f"Published ACC of Amphibian: {published.TINYIMAGENET['amphibian'].acc}")
+show("paper", "split-tinyimagenet", ["amphibian", "sgd"])
+
+# %% [markdown]
+# ## Five data sets, less one
+#
+# Here the inputs change, and not only the labels: photographs, then digits, house numbers, clothes
+# and letters. We have no copy of SVHN, the house numbers. A run without it has twenty tasks in
+# place of twenty-five, so it never stands beside the published row.
+
+# %%
+show("stand-ins", "five-datasets-no-svhn", ["amphibian", "sgd", "gpm"])
+
+# %% [markdown]
+# (paper-table-2)=
+# ## ResNet-18
+#
+# We have no copy of ImageNet either, so **the paper's Table 2 is not tested here**.
+# `imagenette-224` is a stand-in: the same network, image size and batches, on five tasks of two of
+# ImageNet's classes. The class-incremental protocol has [its own chapter](class_incremental.ipynb).
+
+# %%
+show("stand-ins", "imagenette-224", ["amphibian", "gpm", "la-maml", "er"])
+
+# %% [markdown]
+# ## Forgetting without a gradient
+#
+# A ResNet has BatchNorm, whose running mean and variance follow the latest batches. They are no
+# parameters, so no scale can switch them off. To see their effect alone, we learn one task, set all
+# scales to zero, and go on to digits on another colour. Not one weight moves.
+
+# %% tags=["nbval-ignore-output"]
+digits = BENCHMARKS["rainbow-digits"]
+stream = digits.stream(digits.load(None), parameters.seed)
+torch.manual_seed(parameters.seed)
+layers = nn.Flatten(), nn.Linear(3 * 28 * 28, 64), nn.BatchNorm1d(64), nn.ReLU(), nn.Linear(64, 10)
+model = nn.Sequential(*layers)
+
+
+def learn(learner, task):
+    for batch in range(stream.batch_count(task)):
+        learner.observe(*stream.batch(task, batch), task)
+    return accuracy(learner, stream.tasks[0].splits["test"], 0)
+
+
+def still(model):
+    return Amphibian(model, scale_init=0, scale_lr=0, glances=1, inner_steps=1)
+
+
+first = learn(Amphibian(model, scale_init=0.02, scale_lr=0.01, glances=2, inner_steps=1), 0)
+drifting, held = copy.deepcopy(model), copy.deepcopy(model)
+held[2].eval()
+after = {"statistics drift": learn(still(drifting), 2), "statistics held": learn(still(held), 2)}
+pd.Series({"after task 1": first} | after, name="accuracy on task 1 (%)").round(1).to_frame()
+
+# %%
+assert all(map(torch.equal, drifting.parameters(), model.parameters()))
+assert after["statistics drift"] + 10 < after["statistics held"] == first
+
+# %% [markdown]
+# The paper does not say how it treats these statistics. Here they follow the stream, as they would
+# in any training loop. GPM and SGP hold them after the first task, since they promise to leave old
+# outputs unchanged. To hold them for another method, call `eval()` on those layers, as above.
+#
+# ## Summary
+#
+# - TinyImageNet and 5-Datasets are specified in full. The ResNet protocols are partly our choice.
+# - A stand-in shows that a protocol runs. It is no evidence about the published number.
+# - With BatchNorm, a network can forget while every weight stands still.

@@ -1,0 +1,226 @@
+# ---
+# jupyter:
+#   jupytext:
+#     cell_metadata_filter: tags,mystnb,-all
+#     notebook_metadata_filter: kernelspec,-jupytext.text_representation.jupytext_version
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Your own data, network and method
+#
+# How do you find out whether Amphibian suits *your* problem? This page goes from a folder of images
+# to a table of methods, then swaps in a network and a method of your own.
+#
+# It runs **live** in about half a minute, on a small folder that it makes. To run it on yours:
+#
+# ```bash
+# papermill notebooks/own_data.ipynb out.ipynb -p benchmark ./photos
+# ```
+
+# %%
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from torch import nn
+from torch.utils.data import TensorDataset
+
+from amphibian_lib import GPM, SGD, Amphibian, check_method, run, search
+from amphibian_lib.chapters import read_parameters
+from amphibian_lib.data.sources import digits
+from amphibian_lib.experiments.records import headline
+from amphibian_lib.report import figures, stored
+from amphibian_lib.report.comparison import comparison
+
+figures.use_style()
+
+# %% tags=["parameters"]
+profile = "reduced"  # "full" makes the example folder from all 4,000 digits
+seed = 0
+benchmark = None  # the path of your folder
+data = None
+out = None
+device = "auto"
+_declared = dict(globals())
+
+# %%
+parameters = read_parameters(globals())
+
+# %% [markdown]
+# ## A folder
+#
+# Each class needs a folder of its own, and nothing else is required. Ours is untidy on purpose:
+# seven classes of unequal size, images of several sizes and formats, a stray file, and no split.
+
+# %%
+work = tempfile.TemporaryDirectory()
+folder, source = Path(work.name, "photos"), digits().train
+for digit, name in enumerate(["zero", "one", "two", "three", "four", "five", "six"]):
+    (folder / name).mkdir(parents=True)
+    rows = source.of_class(digit)[: 30 + 5 * digit if parameters.profile == "reduced" else None]
+    for row in rows:
+        image = Image.fromarray(source.pixels[row, ..., 0]).resize((28 + row % 40,) * 2)
+        image.save(folder / name / f"{row}.{['png', 'JPG', 'webp'][row % 3]}")
+(folder / "notes.txt").write_text("Taken in May")
+
+folder = parameters.benchmark or folder
+options = {"out": parameters.out or work.name, "device": parameters.device}
+
+# %% [markdown]
+# `amphibian run amphibian ./photos` is all that a shell needs. Before it trains, a run says what it
+# found. Read that: it is where a misplaced folder or a leak shows up.
+
+# %% tags=["nbval-ignore-output"]
+record = run("amphibian", folder, parameters.seed, **options)
+print(headline(record))
+
+# %% [markdown]
+# The seed made the missing splits and ordered the classes. The seventh class would have been a task
+# by itself, with no wrong answer, so it joined the last one.
+# [Data](../book/data.md#your-own-images) has the rules and the limits.
+
+# %%
+assert record["acc"] > record["chance"] + (0 if parameters.benchmark else 25)
+
+# %% [markdown]
+# ## The two rates
+#
+# On your data or network, `run` does not use the paper's λ⁰ and η. We scored nine pairs on three
+# unlike folders, each with three networks: the default one, a small ResNet and a small transformer.
+# This table is **loaded** from `results/own-defaults/`: validation ACC, one seed, two tasks of five
+# classes. The folders hold the first 40 to 150 training images of each class of Imagenette,
+# notMNIST and CIFAR-10.
+
+# %%
+runs = pd.DataFrame(
+    {
+        "λ⁰": r["settings"]["scale_init"],
+        "η": r["settings"]["scale_lr"],
+        "folder": r["benchmark"].removeprefix("own:"),
+        "network": r.get("own_network", "default").split()[0],
+        "acc": r["acc"],
+        "first layer": 100 * next(iter(r["probes"]["active_scales"][-1].values())),
+    }
+    for r in stored("own-defaults", method="amphibian")
+)
+tuning = runs[runs["folder"] != "tinyimagenet"].copy()
+tuning["behind"] = tuning.groupby(["folder", "network"])["acc"].transform("max") - tuning["acc"]
+summary = {"mean ACC": ("acc", "mean"), "most behind the best": ("behind", "max")}
+summary["first layer active (%)"] = ("first layer", "mean")
+pairs = tuning.groupby(["λ⁰", "η"]).agg(**summary)
+assert pairs["mean ACC"].idxmax() == pairs["most behind the best"].idxmin() == (0.1, 0.1)
+pairs.round(1)
+
+# %% [markdown]
+# We took (0.1, 0.1), which is best on average and never far behind. The paper's (0.5, 1) is about
+# as good on average, but stands next to a cliff: keep its λ⁰ and lower its η, and the scales cannot
+# come down before the network is ruined. Every pair that does well switches off most of the first
+# layer. Here are both on a fourth folder, twenty classes of TinyImageNet, which played no part in
+# the choice. Both learn, as chance is 20%, and neither is clearly the better.
+
+# %%
+check = runs[runs["folder"] == "tinyimagenet"].pivot_table("acc", ["λ⁰", "η"], "network")
+assert check.loc[(0.1, 0.1)].min() > 30
+check.round(1)
+
+# %% [markdown]
+# Your data may differ, so search. `search` scores the validation split alone. With no lists of
+# values it tries each rate at its default, a fifth of it and five times it. Report with the same
+# seed, since the seed decides which images are held out for testing.
+
+# %% tags=["nbval-ignore-output"]
+grid = {"scale_init": [0.02, 0.1, 0.3], "glances": 2}
+best = search("amphibian", folder, grid, parameters.seed, workers=1, **options)
+best
+
+# %% [markdown]
+# ## Your network
+#
+# Pass a function that builds it for a number of outputs, so that each seed gets its own initial
+# weights. A ready-made `nn.Module`, such as a pretrained one, works too; a copy of it is trained.
+
+
+# %%
+def network(outputs):
+    return nn.Sequential(
+        nn.Conv2d(3, 16, 5, stride=4).requires_grad_(False),
+        nn.Conv2d(16, 16, 3, groups=4),
+        nn.GroupNorm(4, 16),
+        nn.GELU(),
+        nn.Flatten(),
+        nn.Dropout(0.1),
+        nn.Linear(400, 32),
+        nn.GELU(),
+        nn.Linear(32, outputs),
+    )
+
+
+treatments = {method.name: method(network(6), 2).treatment() for method in (Amphibian, GPM)}
+pd.DataFrame(treatments).filter(like="weight", axis=0)
+
+# %% [markdown]
+# Check this table before you trust a comparison. GPM can protect only plain linear and
+# convolutional layers, so it freezes the others once the first task ends. What a method cannot
+# handle at all, it refuses by name.
+#
+# ## Your method
+#
+# A subclass with a name is a method. This one is SGD whose rate falls with each task.
+
+
+# %%
+class Slowing(SGD):
+    name = "slowing"
+
+    def learn(self, weights, x, y):
+        loss, gradient = self.gradients.on(x, y).gradient(weights)
+        weights -= 0.1 / (1 + self.tasks_done) * gradient
+        return loss
+
+
+check_method(Slowing)
+
+# %% tags=["nbval-ignore-output"]
+records = [
+    run(method, folder, parameters.seed, network=network, progress=False, **options)
+    for method in ("amphibian", "gpm", "er", "slowing")
+]
+table = comparison(records)[["ACC (%)", "BWT (%)", "extra memory (MB)"]]
+table.rename(index=lambda name: name.split()[0])
+
+# %% [markdown]
+# That is one seed and a few dozen test images, so it ranks nothing. For a result, give several
+# seeds to a [sweep](../book/sweeps.md).
+#
+# ## Data that is not a folder
+#
+# Any torch `Dataset` of pairs (x, label) works, and the samples need not be images.
+
+# %% tags=["nbval-ignore-output"]
+random = np.random.default_rng(0)
+y = torch.arange(600) % 6
+x = torch.tensor(random.normal(size=(6, 20))[y] + random.normal(size=(600, 20)))
+points = run("amphibian", TensorDataset(x, y), progress=False, **options)
+print(headline(points))
+
+# %%
+assert points["acc"] > 90
+work.cleanup()
+
+# %% [markdown]
+# ## Summary
+#
+# - A folder of class folders is enough. Read the summary that a run prints.
+# - The default rates learned on every folder and network that we tried; `search` may do better.
+# - `treatment()` shows what each method does with each of your parameters.
