@@ -154,9 +154,9 @@ torch.testing.assert_close(ours, learner.meta_gradient(learner.gradients.on(*pas
 # that $\phi$ strays less far and has less to undo at each swap.
 
 # %% mystnb={"image": {"alt": "A weight swings between two targets; its anchor settles midway."}}
-phi, theta, rows = 4.0, 4.0, []
+phi, theta, rows = 2.0, 2.0, []
 rate, pull, carried = 0.2, 0.3, 1 - 0.2 - 2 * 0.2 * 0.3
-centres = [1.0 if step // 15 % 2 else -1.0 for step in range(150)]
+centres = [1.0 if step // 15 % 2 else -1.0 for step in range(180)]
 for step, centre in enumerate(centres):
     phi -= rate * (phi - centre + 2 * pull * (phi - theta))
     v = phi - sum(centres[: step + 1]) / (step + 1)  # the gradient on the whole buffer

@@ -6,7 +6,7 @@ import io
 import pytest
 import replaying
 import torch
-from conftest import flat, quick, tiny_batch, tiny_network
+from conftest import flat, one_glance, quick, tiny_batch, tiny_network
 from torch import nn
 
 from amphibian_lib import SGD, RunError, run
@@ -49,7 +49,7 @@ def replayed_and_plain(method, model, device, capture, size=6, **settings):
 @pytest.mark.parametrize(("device", "capture"), BACKENDS)
 @pytest.mark.parametrize("name", METHODS)
 def test_replays_equal_ordinary_steps(name, device, capture, caplog):
-    settings = quick(name) | {"glances": 1}
+    settings = quick(name) | one_glance(name)
     settings |= {"mer": {"replay": 1, "memory": 4}, "foml": {"steps": 2}}.get(name, {})
     size = 2 if name == "mer" else 6
     replayer = replayed_and_plain(METHODS[name], tiny_network(), device, capture, size, **settings)

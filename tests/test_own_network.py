@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from conftest import flat, quick
+from conftest import flat, one_glance, quick
 from torch import nn
 from torchvision.models import resnet18
 
@@ -66,14 +66,15 @@ def learn_two_tasks(learner, shape=(4, 8, 8)):
 @pytest.mark.parametrize("build", [Transformer, mixed, thin_resnet])
 @pytest.mark.parametrize("name", METHODS)
 def test_a_parameter_moves_if_and_only_if_its_treatment_says_so(name, build):
-    settings = quick(name) | {"glances": 1} | ({"replay": 1} if name == "mer" else {})
+    settings = quick(name) | one_glance(name) | ({"replay": 1} if name == "mer" else {})
     settings |= {"cls-er": {"stable_rate": 1}, "gpm": {"threshold": 0.5}}.get(name, {})
     learner = METHODS[name](model := build(), 2, **settings)
     before = learn_two_tasks(learner)
     treatment = learner.treatment()
     moved = {n for n, p in model.named_parameters() if not torch.equal(p, before[n])}
     assert not moved & {n for n, how in treatment.items() if how.startswith("left alone")}
-    assert len(moved) > len(treatment) / 4
+    trained = [how for how in treatment.values() if not how.startswith("left alone")]
+    assert len(moved) >= len(trained) / 2
     assert flat(model.parameters()).isfinite().all()
     assert build is not mixed or model[9].weight is model[7].weight
 

@@ -8,5 +8,6 @@ from amphibian_lib.experiments.benchmark import MethodSettings
 
 SAFE: MethodSettings = {
     "amphibian": {"scale_init": 0.1, "scale_lr": 0.1},
+    **{name: {"clip": 2.0} for name in ("head-only", "frozen-after-first")},
     **{name: {"clip": 2.0} for name in ("sgd", "joint", "derpp", "cls-er", "gpm", "sgp", "ncl")},
 }

@@ -7,6 +7,7 @@ from amphibian_lib.methods.derpp import DERPP
 from amphibian_lib.methods.er import ER
 from amphibian_lib.methods.ewc import EWC
 from amphibian_lib.methods.foml import FOML
+from amphibian_lib.methods.frozen import FrozenAfterFirst, HeadOnly
 from amphibian_lib.methods.ftml import FTML
 from amphibian_lib.methods.gem import GEM
 from amphibian_lib.methods.gpm import GPM
@@ -19,6 +20,7 @@ from amphibian_lib.methods.ncl import NCL
 from amphibian_lib.methods.sgd import SGD, Joint
 from amphibian_lib.methods.sgp import SGP
 from amphibian_lib.methods.si import SI
+from amphibian_lib.methods.slda import SLDA
 
 __all__ = [
     "AGEM",
@@ -38,9 +40,12 @@ __all__ = [
     "SGD",
     "SGP",
     "SI",
+    "SLDA",
     "TFS",
     "TOE",
     "Amphibian",
+    "FrozenAfterFirst",
+    "HeadOnly",
     "ICaRL",
     "Joint",
     "LaMAML",

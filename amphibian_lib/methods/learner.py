@@ -85,6 +85,10 @@ class Learner(nn.Module):
     def consolidate(self, data: Batches) -> None:
         """The method's rule at a task boundary. The model is in evaluation mode."""
 
+    def logits(self, x: Tensor) -> Tensor:
+        """The score of every label, for a method that does not leave that to the model."""
+        return self.model(x)
+
     def layer_scales(self) -> dict[str, Tensor]:
         """The rates that the method has learned for each layer's weights, if it learns any."""
         return {}
@@ -188,7 +192,7 @@ class Learner(nn.Module):
 
     def forward(self, x: Tensor, task: int | range | None = None) -> Tensor:
         """The model's logits, with those outside `task` set to the lowest finite value."""
-        logits = checks.checked_logits(self.model(x))
+        logits = checks.checked_logits(self.logits(x))
         outputs = torch.arange(logits.shape[1], device=logits.device)
         ends = (task[0], task[-1]) if isinstance(task, range) else (task, task)
         first, last = (self._heads(end).labels(len(outputs)) for end in ends)

@@ -38,7 +38,13 @@ def fingerprint(method: type[Learner], settings: dict[str, Any]) -> list[float]:
                 learner.observe(x, y, task)
             learner.end_task(batches)
             change = torch.nn.utils.parameters_to_vector(model.parameters()).detach() - start
-            outcome.append(float(f"{change @ direction:.6g}"))
+            projection = change @ direction
+            if method.logits is not Learner.logits:  # what it has learned is not in the weights
+                with torch.no_grad():
+                    projection += (
+                        learner(x, task).softmax(1)[:, task * CLASSES] @ direction[:SAMPLES]
+                    )
+            outcome.append(float(f"{projection:.6g}"))
     return outcome
 
 

@@ -28,8 +28,8 @@ COLOURS = {
             "la-maml ftml",
             "si agem toe",
             "ncl mer la-maml-no-rehearsal icarl",
-            "joint tfs",
-            "cls-er adam",
+            "joint adam",
+            "cls-er tfs",
             "sgp derpp lwf",
         ]
     )
