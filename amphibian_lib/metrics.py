@@ -17,3 +17,8 @@ def backward_transfer(accuracy: AccuracyMatrix) -> float:
     matrix = np.array(accuracy, dtype=float)
     changes = (matrix[-1] - matrix.diagonal())[:-1]
     return float(changes.mean()) if changes.size else 0.0
+
+
+def online_errors(accuracy: AccuracyMatrix) -> list[float]:
+    """FOML's measure: the error on each task just after it was learned."""
+    return (100 - np.array(accuracy, dtype=float).diagonal()).tolist()

@@ -2,7 +2,7 @@
 
     python benchmarks/streaming.py data/cifar100
 
-The larger folder is made of links, beside the given one. Needs a POSIX system.
+The larger folder is made of links, beside the given one. Needs Linux.
 """
 
 import argparse
@@ -14,7 +14,24 @@ from pathlib import Path
 
 from timing import save
 
-RUN = "sgd", "--set", "batch_size=100", "--set", "lr=0.01"
+#: A linear model, so that handling the images is most of the work. The peak is read before the
+#: interpreter exits, since unloading torch touches more memory than the run does.
+RUN = """
+import re, sys, time
+from pathlib import Path
+from torch import nn
+from amphibian_lib import run
+
+def peak():
+    return int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) // 1000
+
+def network(outputs):
+    return nn.Sequential(nn.Flatten(), nn.Linear(3 * 32 * 32, outputs))
+
+start, idle = time.process_time(), peak()
+run("sgd", "images", settings={"batch_size": 100}, out=sys.argv[1], network=network, progress=False)
+print(round(time.process_time() - start, 1), peak() - idle)
+"""
 
 
 def linked(folder: Path, copies: int, target: Path) -> int:
@@ -27,16 +44,10 @@ def linked(folder: Path, copies: int, target: Path) -> int:
 
 
 def measure(work: Path, out: str) -> dict[str, float]:
-    method, *options = RUN
-    command = [sys.executable, "-m", "amphibian_lib", "run", method, "images", *options]
     environment = os.environ | {"XDG_CACHE_HOME": str(work), "OMP_NUM_THREADS": "1"}
-    process = subprocess.Popen(
-        [*command, "--out", out], cwd=work, env=environment, stderr=subprocess.DEVNULL
-    )
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert process.returncode == 0
-    seconds = usage.ru_utime + usage.ru_stime
-    return {"processor seconds": round(seconds, 1), "peak MB": round(usage.ru_maxrss / 1000)}
+    printed = subprocess.check_output([sys.executable, "-c", RUN, out], cwd=work, env=environment)
+    names = "processor seconds", "peak MB above the imports"
+    return dict(zip(names, map(float, printed.split()), strict=True))
 
 
 def main() -> None:

@@ -92,8 +92,8 @@ assert shared["acc"] < given["acc"] / 2
 # $$ (head-drift)
 #
 # After a ReLU no feature is negative, so $h \cdot h' + 1$ is positive. A class from a past task is
-# never the label again. So **every step lowers every old class's logit, on every input**, and
-# nothing ever raises it.
+# never the label again. So **every update of the head lowers every old class's logit, on every
+# input**. Only a change in the features can raise it.
 
 # %%
 torch.manual_seed(0)
@@ -156,6 +156,6 @@ comparison(records)[["ACC (%)", "BWT (%)", "seeds"]] if records else None
 # %% [markdown]
 # ## Summary
 #
-# - A shared softmax lowers old classes' logits at every step, whatever the features do.
+# - A shared softmax makes the head lower old classes' logits at every step, even on fixed features.
 # - Masking stops that, but leaves the tasks' heads uncalibrated against each other.
 # - A low BWT with the task given says little about accuracy without it.

@@ -99,7 +99,7 @@ ledger = (
 ledger.round(1)
 
 # %% [markdown]
-# Each method delivers what its paper measures. FOML adapts better, though online Adam does so too.
+# Of the two, FOML adapts better, though online Adam does so too.
 # Amphibian adapts more slowly, but later tasks *raise* its accuracy on earlier ones, and it needs
 # under a hundredth of FOML's memory. FOML keeps every sample and gains little from them: the past
 # reaches its online weights only through a weak pull. Plain replay, with the same buffer, ends
@@ -116,6 +116,7 @@ if parameters.profile == "reduced":
 # %% [markdown]
 # ## Summary
 #
-# - The two papers score different things, and each method wins on its own paper's score.
+# - The two papers score different things, and of the two methods, FOML adapts better and Amphibian
+#   has the higher BWT. Their final accuracies are close.
 # - If you can store the stream and care about old tasks, plain replay is the baseline to beat.
 # - These are three seeds of a small stream. `-p profile full` repeats it on Rainbow-MNIST.

@@ -124,10 +124,12 @@ pairs.round(1)
 
 # %% [markdown]
 # We took (0.1, 0.1), which is best on average and never far behind. The paper's (0.5, 1) is about
-# as good on average, but stands next to a cliff: keep its λ⁰ and lower its η, and the scales cannot
-# come down before the network is ruined. Every pair that does well switches off most of the first
-# layer. Here are both on a fourth folder, twenty classes of TinyImageNet, which played no part in
-# the choice. Both learn, as chance is 20%, and neither is clearly the better.
+# as good on average, but stands next to a cliff: with its λ⁰ and a lower η, several runs end at
+# chance. Our pair does not save the first layer. It too switches most of it off, and the pairs that
+# keep it on score lower.
+#
+# Here are both on a fourth folder, twenty classes of TinyImageNet, which played no part in the
+# choice. Both learn, as chance is 20%, and neither is clearly the better.
 
 # %%
 check = runs[runs["folder"] == "tinyimagenet"].pivot_table("acc", ["λ⁰", "η"], "network")
@@ -141,7 +143,7 @@ check.round(1)
 
 # %% tags=["nbval-ignore-output"]
 grid = {"scale_init": [0.02, 0.1, 0.3], "glances": 2}
-best = search("amphibian", folder, grid, parameters.seed, workers=1, **options)
+best = search("amphibian", folder, grid, parameters.seed, workers=0, **options)
 best
 
 # %% [markdown]
@@ -222,5 +224,6 @@ work.cleanup()
 # ## Summary
 #
 # - A folder of class folders is enough. Read the summary that a run prints.
-# - The default rates learned on every folder and network that we tried; `search` may do better.
+# - The default rates were near the best that we tried, and `search` may do better. With a few dozen
+#   photographs a class, no rates get far above chance.
 # - `treatment()` shows what each method does with each of your parameters.

@@ -166,12 +166,17 @@ def test_miniimagenet_pools_its_tables_and_hides_the_task(tmp_path):
     assert record["data"]["samples"]["test"] == [10, 10]
 
 
-def test_a_range_of_tasks_lets_their_labels_compete():
+@pytest.mark.parametrize("classes_per_task", [2, None])
+def test_only_the_classes_seen_so_far_compete(classes_per_task):
     model = torch.nn.Linear(1, 6)
     model.weight.detach().zero_()
-    model.bias.detach().copy_(torch.tensor([0, 3, 1, 2, 9, 0]))
-    predicted = [SGD(model, 2).predict(torch.ones(1, 1), t).item() for t in (1, range(2), range(3))]
-    assert predicted == [3, 1, 4]
+    model.bias.detach().copy_(torch.tensor([0, 1, 3, 2, 9, 0]))
+    learner, stream = (
+        SGD(model, classes_per_task),
+        BENCHMARKS["split-digits"].stream(sources.digits(), 0),
+    )
+    predicted = [learner.predict(torch.ones(1, 1), 0, stream.competing(t)).item() for t in range(3)]
+    assert predicted == [1, 2, 4]
 
 
 def test_hiding_the_task_changes_the_scoring_alone_if_training_is_masked(tmp_path):

@@ -12,7 +12,7 @@ from torch import nn
 from amphibian_lib import SGD, RunError, run
 from amphibian_lib.data.augment import crop_flip_brighten
 from amphibian_lib.experiments import loop
-from amphibian_lib.experiments.stepping import Replayer, cuda_graph
+from amphibian_lib.experiments.stepping import Replayer, cuda_graph, repeats
 from amphibian_lib.methods import METHODS
 
 on_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -87,11 +87,15 @@ def test_a_step_that_cannot_be_replayed_is_run_as_usual(method, device, capture,
     assert "not replayed" in caplog.text
 
 
-def test_a_users_method_is_replayed_only_if_it_says_so():
+def test_a_users_own_python_is_not_replayed():
     class Mine(SGD):
         pass
 
-    assert Mine(tiny_network()).phase() is None
+    class Layer(nn.Linear):
+        pass
+
+    learners = SGD(tiny_network()), Mine(tiny_network()), SGD(nn.Sequential(Layer(2, 2)))
+    assert [*map(repeats, learners)] == [True, False, False]
 
 
 def test_a_replayed_run_diverges_at_the_same_batch(tmp_path, monkeypatch):

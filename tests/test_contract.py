@@ -54,9 +54,9 @@ class DeadPenalty(EWC):
 
 
 class LearnsWhenTested(SGD):
-    def forward(self, x, task):
+    def forward(self, *arguments):
         self.model.head.bias += 0.01
-        return super().forward(x, task)
+        return super().forward(*arguments)
 
 
 @pytest.mark.parametrize(

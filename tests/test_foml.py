@@ -134,6 +134,13 @@ def test_positions_give_what_copies_do_and_memory_grows_by_them_alone(method):
     assert [field.tolist() for field in by_position.buffer.samples()] == [[*range(36)]]
 
 
+def test_the_rerun_leaves_batchnorm_alone():
+    model = nn.Sequential(nn.BatchNorm2d(2), *smooth()).double()
+    stream, plain = batches(4), OnlineAdam(copy.deepcopy(model))
+    found, expected = (fed(each, stream).model for each in (FOML(model, beta1=0), plain))
+    torch.testing.assert_close(found.state_dict(), expected.state_dict())
+
+
 def test_the_limited_buffers():
     def held(**settings):
         learner = FOML(smooth(), meta_lr=0, archive=lambda positions: None, **settings)

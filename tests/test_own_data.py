@@ -1,6 +1,7 @@
 """A user's folders and Datasets, from the files to the record."""
 
 import json
+import random
 import shutil
 import unicodedata
 
@@ -10,6 +11,7 @@ import torch
 from conftest import write_images
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from torch.utils.data import IterableDataset, TensorDataset
 from torchvision.datasets import ImageFolder
 
@@ -42,7 +44,7 @@ def test_the_command_runs_a_folder_with_no_other_set_up(photos, monkeypatch, cap
     for _ in range(2):  # the second time, the folder of runs lies among the classes
         assert main(["run", "amphibian", "."]) == 0
     printed = capsys.readouterr()
-    assert "5 classes. In 2 tasks: 44 train, 6 validation (held out" in printed.err
+    assert "5 classes of 3×32×32. In 2 tasks: 44 train, 6 validation (held out" in printed.err
     assert "left out: 'notes.txt'" in printed.err
     [text] = [path.read_text() for path in photos.glob("runs/*.json")]
     record = json.loads(text)
@@ -66,19 +68,19 @@ def test_a_folder_as_people_keep_it_equals_a_clean_one(tmp_path):
     for split in clean.iterdir():
         (split / "d").rename(split / "é")
     kept = shutil.copytree(clean, tmp_path / "download" / "kept")
-    for split, name in ("train", "Training"), ("val", "VALID"), ("test", "Test"):
+    for split, name in ("train", "Training"), ("val", "VALID"), ("test", "Test_set"):
         (kept / split).rename(kept / name)
-    (kept / "Test/é").rename(kept / "Test" / unicodedata.normalize("NFD", "é"))
+    (kept / "Test_set/é").rename(kept / "Test_set" / unicodedata.normalize("NFD", "é"))
     (kept / "Training/a/2020/May").mkdir(parents=True)
     (kept / "Training/a/0.png").rename(kept / "Training/a/2020/May/IMG 1.PNG")
     (kept / "Training/a/2020/up").symlink_to(kept / "Training/a")
-    for clutter in "__MACOSX", "Test/.git", "Test/a/@eaDir", "figures":
+    for clutter in "__MACOSX", "Test_set/.git", "Test_set/a/@eaDir", "figures":
         shutil.copytree(clean / "test/b", kept / clutter)
-    for stray in "Test/a/._0.png", "Test/a/Thumbs.db", "Test/cover.png":
+    for stray in "Test_set/a/._0.png", "Test_set/a/Thumbs.db", "Test_set/cover.png":
         (kept / stray).write_text("not an image")
     one, other = read_own(clean, 12), read_own(kept.parent, 12)
     assert (other.dataset.digest, other.dataset.classes) == (one.dataset.digest, [*"abcé"])
-    assert other.left_out == ["Test/a/Thumbs.db", "Test/cover.png", "figures"]
+    assert other.left_out == ["Test_set/a/Thumbs.db", "Test_set/cover.png", "figures"]
 
 
 @pytest.mark.parametrize(
@@ -134,6 +136,15 @@ def test_every_class_is_in_one_task_with_a_rival(classes, per_task):
         (lambda r: (r / "val").rename(r / "bus"), "train looks like a split, but 'bus'"),
         (lambda r: [shutil.rmtree(c) for c in r.glob("*/[bcd]")], "two classes"),
         (lambda r: [shutil.rmtree(c) for c in r.iterdir()], "no class folders"),
+        (
+            lambda r: [s.rename(r / f"seg_{s.name}") for s in [*r.iterdir()]],
+            "which are the classes",
+        ),
+        (lambda r: (r / "train/a/test").mkdir(), "which are the classes"),
+        (
+            lambda r: [(r / f"val/{c}/1.png").write_text("") for c in "ab"],
+            r"a.1\.png.*\n.*b.1\.png",
+        ),
         (shutil.rmtree, "is not a folder"),
     ],
 )
@@ -152,13 +163,39 @@ def test_a_torchvision_folder_equals_the_folder(photos):
 class Points(IterableDataset):
     def __iter__(self):
         for index in range(200):
-            yield torch.randn(4).double() - 6 * torch.eye(4)[index % 4], "wxyz"[index % 4]
+            yield (
+                torch.randn(4).double()
+                + random.random()
+                + np.random.rand()
+                - 6 * torch.eye(4)[index % 4],
+                "wxyz"[index % 4],
+            )
 
 
 def test_any_dataset_is_learned_and_its_random_samples_do_not_change(tmp_path):
     first, again = (run("amphibian", Points(), out=tmp_path) for _ in range(2))
     assert first == again
     assert first["acc"] > 90
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 16])
+def test_sixteen_bit_files_are_scaled_to_the_bits_in_use(tmp_path, bits):
+    ramp = np.linspace(0, 1, 144).reshape(12, 12)
+    for name, image in ("a", ramp), ("b", ramp.T):
+        (tmp_path / name).mkdir()
+        Image.fromarray((image * (2**bits - 1)).astype(np.uint16)).save(tmp_path / name / "1.png")
+    [found] = read_own(tmp_path, 12).dataset.train.floats(np.arange(1))
+    assert abs(found.numpy() - ramp).max() < 0.01
+
+
+def test_equal_rows_of_a_table_are_separate_samples(tmp_path):
+    rows = [(torch.eye(2, dtype=torch.uint8)[index % 2], index % 2) for index in range(100)]
+    assert run("amphibian", rows, out=tmp_path)["acc"] == 100
+
+
+def test_transformed_labels_do_not_take_the_folders_names(photos):
+    merged = ImageFolder(photos, target_transform=lambda label: label // 2)
+    assert read_own(merged, 12).dataset.classes == ["0", "1", "2"]
 
 
 def test_tensors_reach_the_network_unchanged():
@@ -174,6 +211,7 @@ def test_tensors_reach_the_network_unchanged():
         ([(torch.ones(2), 0.5)], "label 0.5"),
         ([(torch.ones(2) / 0, 0)], "infinity"),
         ([{"image": 1}], "not a pair"),
+        ([(torch.rand(9, 9, 3), n % 2) for n in range(9)], "channels first"),
         ([], "empty"),
         ({"test": [(torch.ones(2), 0)]}, "train split"),
         (3, "not int"),

@@ -9,6 +9,7 @@ from torch import nn
 from torchvision.models import resnet18
 
 from amphibian_lib import GPM, NCL, SGD, Amphibian, InputError, run
+from amphibian_lib.experiments.own_network import signature
 from amphibian_lib.methods import METHODS
 from amphibian_lib.report.tables import label
 
@@ -160,6 +161,20 @@ def test_a_run_trains_a_copy_and_never_takes_one_network_for_another(tmp_path):
     assert len({labels[1], labels[2], labels[3]}) == 3
     assert label(on(Small, seed=1)) == labels[2]
     assert labels[2].startswith("sgd (network=Small ")
+
+
+def test_a_head_of_zeros_does_not_hide_the_forward_pass():
+    def name(activation):
+        class Zeroed(Small):
+            def forward(self, x):
+                return self.layer(activation(x.flatten(1)))
+
+        model = Zeroed(4)
+        for parameter in model.parameters():
+            nn.init.zeros_(parameter)
+        return signature(model, 4, torch.ones(2, 196))
+
+    assert name(torch.sin) == name(torch.sin) != name(torch.cos)
 
 
 @pytest.mark.parametrize(

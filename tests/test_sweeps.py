@@ -15,7 +15,7 @@ from amphibian_lib.sweeps.presets import PRESETS
 
 
 def quick_sweep(out, *arguments, **options):
-    return sweep(*arguments, **{"tasks": 1, "out": out, "workers": 1} | options)
+    return sweep(*arguments, **{"tasks": 1, "out": out, "workers": 0} | options)
 
 
 def test_each_combination_runs_once_and_is_then_reused(tmp_path, monkeypatch):
@@ -46,7 +46,7 @@ def test_a_crash_or_an_error_stops_no_other_run(tmp_path, caplog):
 
 
 def test_the_command_lists_failures_and_exits_with_an_error(tmp_path, capsys, caplog):
-    words = "sweep --methods sgd --benchmarks digits --tasks 1 --workers 1 --set lr=1e30,0.1"
+    words = "sweep --methods sgd --benchmarks digits --tasks 1 --workers 0 --set lr=1e30,0.1"
     assert main([*words.split(), "--out", str(tmp_path)]) == 1
     assert "1 of 2 runs are finished" in capsys.readouterr().out
     assert "--set lr=1e30\n  Stopped at task 1" in caplog.text
@@ -69,7 +69,7 @@ def test_a_dry_run_prices_only_what_is_left_and_writes_nothing(tmp_path):
         ({"settings": {"lr": []}}, "no empty list"),
         ({"methods": ["sgd", "amfibian"]}, "Did you mean 'amphibian'"),
         ({"preset": "table1"}, "Did you mean 'table-1'"),
-        ({"workers": 0}, "workers"),
+        ({"workers": -1}, "workers"),
     ],
 )
 def test_a_mistake_anywhere_stops_the_sweep_before_it_starts(tmp_path, arguments, message):
@@ -99,7 +99,7 @@ def test_folders_from_two_machines_merge_by_copying(tmp_path):
 
 
 def test_a_search_picks_by_validation_and_never_scores_the_test_split(tmp_path):
-    options = {"tasks": 1, "out": tmp_path, "workers": 1}
+    options = {"tasks": 1, "out": tmp_path, "workers": 0}
     assert search("sgd", "digits", {"lr": [0, 1e30, "0.1"]}, **options) == {"lr": 0.1}
     assert search("sgd", "digits", **options)["lr"] in (0.06, 0.3, 1.5)
     assert "test split" not in report(tmp_path)

@@ -22,13 +22,14 @@ from tqdm import tqdm
 
 from amphibian_lib.data.decoding import Square
 from amphibian_lib.data.pixels import PixelFile, hash_of
-from amphibian_lib.errors import InputError, RunError
+from amphibian_lib.errors import InputError, RunError, printable
 from amphibian_lib.files import whole_file
 
 VERSION = 1  # of the decoding and of the entries' layout
 INDEX = np.dtype([("stamp", "S16"), ("hash", "S32")])
 CHUNK = 32  # files handed to a thread at once
 MOST_THREADS = 4  # each may hold a whole photograph
+MOST_FAULTS = 50  # named in one error
 
 T = TypeVar("T")
 
@@ -66,8 +67,7 @@ def _write(
     rows = {stamp: row for p in earlier for row, stamp in enumerate(_index(p, square)["stamp"])}
     old = [_open(path, square) for path in earlier]
     new = [name for name, stamp in zip(files, stamps, strict=True) if stamp not in rows]
-    for _ in _each(lambda name: _check(name, square), new):  # headers first, to refuse at once
-        pass
+    [*_each(lambda name: _check(name, square), new)]  # headers first, to refuse at once
     fresh = _each(square.read, new, min(torch.get_num_threads(), MOST_THREADS))
     index = np.zeros(len(files), INDEX)
     index["stamp"] = stamps
@@ -75,24 +75,24 @@ def _write(
         try:
             pixels = old[0][np.array([rows[stamp]])] if stamp in rows else next(fresh)
         except RunError:  # the earlier entry is damaged
-            pixels = next(_each(square.read, [files[row]]))
+            [pixels] = _each(square.read, [files[row]])
         file.write(pixels.tobytes())
         index["hash"][row] = hash_of(pixels)
     file.write(index.tobytes())
 
 
 def _each(work: Callable[[str], T], files: Sequence[str], threads: int = 1) -> Iterator[T]:
-    """`work` on each file in order, with a failure blamed on its file."""
+    """`work` on each file in order. After a failure it tries the rest, so as to name them all."""
+    faults: list[str] = []
 
     def on_chunk(start: int) -> list[T]:
-        done: list[T] = []
-        try:
-            done.extend(map(work, files[start : start + CHUNK]))
-        except Exception as error:  # a decoder can fail in any way
-            cause = str(error).partition(" file '")[0].rstrip(".")
-            raise InputError(
-                f"Cannot use the image {files[start + len(done)]}: {cause}."
-            ) from error
+        done = []
+        for name in files[start : start + CHUNK]:
+            try:
+                done.append(work(name))
+            except Exception as error:  # a decoder can fail in any way
+                cause = str(error).partition(" file '")[0].rstrip(".")
+                faults.append(printable(f"Cannot use the image {name}: {cause}."))
         return done
 
     starts = range(0, len(files), CHUNK)
@@ -100,7 +100,11 @@ def _each(work: Callable[[str], T], files: Sequence[str], threads: int = 1) -> I
         for first in range(0, len(starts), 4 * threads):  # so that few results wait in memory
             chunks = starts[first : first + 4 * threads]
             for done in (pool.map if threads > 1 else map)(on_chunk, chunks):
-                yield from done
+                yield from () if faults else done
+            if len(faults) >= MOST_FAULTS:
+                break
+    if faults:
+        raise InputError("\n".join(sorted(faults)[:MOST_FAULTS]))
 
 
 def _check(name: str, square: Square) -> None:

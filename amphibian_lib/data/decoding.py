@@ -27,6 +27,8 @@ class Square(NamedTuple):
     size: int
     mode: Literal["RGB", "L"] = "RGB"
     exact: bool = False
+    #: How many of a 16-bit image's bits are in use.
+    bits: int = 16
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -52,7 +54,7 @@ class Square(NamedTuple):
         """The largest central square, upright, with transparent parts white."""
         image = ImageOps.exif_transpose(image)
         if image.mode.startswith(("I", "F")):
-            image = _eight_bits(image)
+            image = _eight_bits(image, self.bits)
         if image.has_transparency_data:
             image = Image.alpha_composite(
                 Image.new("RGBA", image.size, "white"), image.convert("RGBA")
@@ -63,9 +65,10 @@ class Square(NamedTuple):
         return np.asarray(image).reshape(self.shape)
 
 
-def _eight_bits(image: Image.Image) -> Image.Image:
+def _eight_bits(image: Image.Image, bits: int) -> Image.Image:
     """Pillow's own conversion would clip nearly every value to white."""
     values, white = np.asarray(image, np.float32), 1 if image.mode == "F" else 65535
     if not 0 <= values.min() <= values.max() <= white:
         raise ValueError(f"its values should lie between 0 and {white}")
-    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+    values = values * 255 / (1 if image.mode == "F" else 2**bits - 1)
+    return Image.fromarray(values.round().clip(max=255).astype(np.uint8))

@@ -1,6 +1,7 @@
 """Image folders as people keep them: `<class>/<image>`, perhaps under train, val and test."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -48,7 +49,7 @@ class Listing:
 def subfolders(folder: Path) -> list[Path]:
     """Numbered ones are in numerical order. A folder of runs is no class, so it is left out."""
     found = [Path(entry) for entry in _visible(folder) if entry.is_dir()]
-    found = [path for path in found if not any(path.glob("checkpoints/*-seed*.lock"))]
+    found = [path for path in found if not _holds_runs(path)]
     return sorted(found, key=lambda path: class_order(_name(path)))
 
 
@@ -56,13 +57,17 @@ def class_order(name: str) -> str:
     return name.zfill(20) if name.isdigit() else name
 
 
+def split_named(name: str) -> Split | None:
+    return SPLITS.get(re.sub(r"[ _-]?(set|data|images)$", "", name.lower()))
+
+
 def find_splits(root: Path) -> dict[Split, Path]:
     """The folders of the splits, or none if the subfolders of `root` are classes."""
     folders = subfolders(root) if root.is_dir() else []
-    named = [folder for folder in folders if folder.name.lower() in SPLITS]
+    named = [folder for folder in folders if split_named(folder.name)]
     if named != folders and all(len(subfolders(folder)) < 2 for folder in named):
         return {}  # "train" is a good name for a class
-    splits = {SPLITS[folder.name.lower()]: folder for folder in named}
+    splits = {split: folder for folder in named if (split := split_named(folder.name))}
     if len(splits) < len(named):
         raise InputError(f"{root} has two folders for one split: {some(f.name for f in named)}.")
     others = [f.name for f in folders if f not in named and any(map(_is_image, _walk(f)))]
@@ -120,6 +125,19 @@ def read_listings(train: Listing, test: Listing, square: Square, classes: int) -
         found = len(train.classes)
         raise InputError(f"There should be {classes} classes, but {train.folder} has {found}.")
     return Dataset(list(train.classes), train.read(square), test.read(square))
+
+
+def hold_back(classes: dict[str, list[str]], root: Path, one_in: int) -> tuple[Listing, Listing]:
+    """Train and test listings, with the last of each class's files in the second."""
+    train, test = Listing(root / "train", {}), Listing(root / "test", {})
+    for name, files in classes.items():
+        cut = -max(1, len(files) // one_in)
+        train.classes[name], test.classes[name] = files[:cut], files[cut:]
+    return train, test
+
+
+def _holds_runs(folder: Path) -> bool:
+    return (folder / "checkpoints").is_dir() and not any(map(_is_image, _walk(folder)))
 
 
 def _name(folder: Path) -> str:

@@ -1,6 +1,7 @@
 """The data sets that were cut from ImageNet, each read as it is published."""
 
 import csv
+import os
 from pathlib import Path
 
 from amphibian_lib.data import folders
@@ -73,11 +74,8 @@ def mini_imagenet(data: Path) -> Dataset:
             f"miniImageNet is not downloaded. Put it in {root}, as images/ with train.csv, "
             "val.csv and test.csv, or as class folders."
         )
-    train, test = Listing(root / "train", {}), Listing(root / "test", {})
-    for name, files in sorted(classes.items()):
-        files, cut = sorted(files, key=lambda file: Path(file).name), -max(1, len(files) // 6)
-        train.classes[name], test.classes[name] = files[:cut], files[cut:]
-    return folders.read_listings(train, test, Square(84), 100)
+    ordered = {name: sorted(classes[name], key=os.path.basename) for name in sorted(classes)}
+    return folders.read_listings(*folders.hold_back(ordered, root, 6), Square(84), 100)
 
 
 def listed(images: Path, tables: list[Path], delimiter: str) -> Listing:

@@ -72,9 +72,6 @@ def celeba(data: Path) -> Dataset:
         raise InputError(
             f"CelebA is not downloaded. Put {images.name}/ and {table.name} in {root}."
         )
-    train, test = folders.Listing(root / "train", {}), folders.Listing(root / "test", {})
-    for name, files in listed(images, [table], " ").classes.items():
-        if len(files) >= FEWEST_FACES:
-            cut = -(len(files) // 5)
-            train.classes[name], test.classes[name] = files[:cut], files[cut:]
-    return folders.read_listings(train, test, Square(64), len(train.classes))
+    everyone = listed(images, [table], " ").classes
+    people = {name: files for name, files in everyone.items() if len(files) >= FEWEST_FACES}
+    return folders.read_listings(*folders.hold_back(people, root, 5), Square(64), len(people))

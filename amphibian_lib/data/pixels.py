@@ -51,6 +51,11 @@ class LazyPixels:
 Pixels = NDArray[Any] | LazyPixels
 
 
+def holds_images(pixels: Pixels) -> bool:
+    """Two equal images are copies of one. Two equal rows of a table may well be two samples."""
+    return len(pixels.shape) >= 4
+
+
 class _Closing:
     """Closes a file once no selection refers to it."""
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from amphibian_lib.data.images import Dataset, Images
+from amphibian_lib.data.pixels import holds_images
 from amphibian_lib.data.stream import Draw, generator
 from amphibian_lib.data.tasks import VALIDATION_SHARE
 from amphibian_lib.errors import InputError, some
@@ -20,14 +21,18 @@ def hold_out(images: Images, share: float, seed: int, draw: Draw) -> tuple[Image
     held = np.zeros(len(images), bool)
     for label in np.unique(images.labels).tolist():
         members = images.of_class(label)
-        distinct, copies = np.unique(images.hashes[members], return_inverse=True)
+        distinct, copies = np.unique(
+            images.hashes[members] if holds_images(images.pixels) else members, return_inverse=True
+        )
         count = min(max(1, round(share * len(distinct))), len(distinct) - 1)
         held[members] = generator(seed, draw, label).permutation(len(distinct))[copies] < count
     held_out = images.subset(np.flatnonzero(held))
-    return without(images, held_out), held_out
+    return without(images.subset(np.flatnonzero(~held)), held_out), held_out
 
 
 def without(images: Images, others: Images) -> Images:
+    if not holds_images(images.pixels):
+        return images
     return images.subset(np.flatnonzero(~np.isin(images.hashes, others.hashes)))
 
 

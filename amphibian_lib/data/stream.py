@@ -83,9 +83,11 @@ class Stream:
             return 100 / sum(labels)
         return sum(100 / count for count in labels) / len(labels)
 
-    def candidates(self, task: int, latest: int) -> int | range:
-        """The tasks whose labels compete for a sample of `task`, once `latest` has begun."""
-        return range(latest + 1) if self.protocol == "class-incremental" else task
+    def competing(self, latest: int) -> int | None:
+        """If the task is hidden, the number of labels that compete once task `latest` has begun."""
+        if self.protocol == "class-incremental":
+            return 1 + int(self.tasks[latest].splits["train"].labels.max())
+        return None
 
     def augmentation_of(self, task: int) -> Augmentation | None:
         return self.augmentation if self.tasks[task].augmented else None

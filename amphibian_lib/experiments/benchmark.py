@@ -30,9 +30,9 @@ class Benchmark:
     threads: int | None = None
     #: The digest of the data as published.
     digest: str | None = None
-    #: The published numbers of training and test images, for data whose digest is unknown or
-    #: depends on the decoder. `None` stands for any number.
-    sizes: tuple[int | None, int] | None = None
+    #: The fewest training images and the number of test images as published, for data whose digest
+    #: is unknown or depends on the decoder.
+    sizes: tuple[int, int] | None = None
     settings: MethodSettings = field(default_factory=dict)
     #: The stream's settings, and the values that replace their defaults.
     stream_settings: type[StreamSettings] = StreamSettings
@@ -42,10 +42,7 @@ class Benchmark:
 
     def is_published(self, dataset: Dataset) -> bool:
         if self.sizes:
-            return self.sizes in [
-                (len(dataset.train), len(dataset.test)),
-                (None, len(dataset.test)),
-            ]
+            return len(dataset.train) >= self.sizes[0] and len(dataset.test) == self.sizes[1]
         return dataset.digest == self.digest
 
     def stream(self, dataset: Dataset, seed: int, settings: StreamSettings | None = None) -> Stream:

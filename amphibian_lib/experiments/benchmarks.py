@@ -26,7 +26,7 @@ _CIFAR = Benchmark(
 )
 
 
-def _sets(summary: str, names: tuple[str, ...], sizes: tuple[int | None, int]) -> Benchmark:
+def _sets(summary: str, names: tuple[str, ...], sizes: tuple[int, int]) -> Benchmark:
     return Benchmark(
         summary=summary,
         task_count=5 * len(names),
@@ -105,17 +105,17 @@ BENCHMARKS = {
     "five-datasets": _sets(
         "25 tasks of 2 classes from five data sets in turn, as in the paper",
         sources.FIVE_DATASETS,
-        (None, 57_880),
+        (260_119, 57_880),
     ),
     "five-datasets-no-svhn": _sets(
         "the same without SVHN: 20 tasks",
         tuple(name for name in sources.FIVE_DATASETS if name != "svhn"),
-        (None, 31_848),
+        (186_862, 31_848),
     ),
     "split-imagenet100": _on_resnet(224, 100, 5)(
         summary="20 tasks of 5 ImageNet classes, as in the paper",
         load=imagenet.imagenet100,
-        sizes=(None, 5000),
+        sizes=(120_000, 5000),
     ),
     "split-miniimagenet": _on_resnet(84, 100, 10)(
         summary="10 class-incremental tasks of 10 miniImageNet classes, as in the paper",

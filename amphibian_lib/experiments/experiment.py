@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
 import torch
@@ -23,6 +23,7 @@ from amphibian_lib.experiments.request import Request
 from amphibian_lib.experiments.stream_settings import OwnSettings
 from amphibian_lib.methods import METHODS, Learner
 from amphibian_lib.probes.fingerprint import fingerprint
+from amphibian_lib.seeding import seeded
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +46,9 @@ def prepared(request: Request, show: bool = False) -> Iterator[Experiment]:
     with loading.timing("load"):
         benchmark, dataset, whole = _load(request, show)
         stream = _requested_part(request, whole)
-    gpus = range(torch.cuda.device_count()) if request.device.type == "cuda" else []
-    with torch.random.fork_rng(devices=gpus), threads(benchmark.threads):
+    gpus = [*range(torch.cuda.device_count())] if request.device.type == "cuda" else []
+    current_gpu = torch.cuda.device(request.device) if gpus else nullcontext()
+    with current_gpu, seeded(request.seed, gpus), threads(benchmark.threads):
         outputs = 1 + max(int(task.splits["train"].labels.max()) for task in whole.tasks)
         described = {}
         if request.network is not None:
@@ -62,7 +64,7 @@ def _load(request: Request, show: bool) -> tuple[Benchmark, Dataset, Stream]:
     if request.source is None:
         benchmark = BENCHMARKS[request.benchmark]
         dataset = benchmark.load(data_folder(request.data))
-        if not benchmark.is_published(dataset):
+        if (benchmark.digest or benchmark.sizes) and not benchmark.is_published(dataset):
             log.warning("These images differ from the published data of %s.", request.benchmark)
         return benchmark, dataset, benchmark.stream(dataset, request.seed, settings)
     assert isinstance(settings, OwnSettings)
@@ -100,9 +102,6 @@ def threads(limit: int | None) -> Iterator[None]:
 
 
 def _new_learner(request: Request, benchmark: Benchmark, stream: Stream, outputs: int) -> Learner:
-    torch.default_generator.manual_seed(request.seed)
-    if request.device.type == "cuda":
-        torch.cuda.manual_seed_all(request.seed)
     network = request.network
     model = benchmark.network() if network is None else own_network.built(network, outputs)
     masks = getattr(request.stream_settings, "mask_training", False)

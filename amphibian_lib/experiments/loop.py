@@ -97,7 +97,7 @@ def _finish_task(learner: Learner, stream: Stream, progress: Progress, split: Sp
     with progress.timing("evaluate"):
         row: list[float | None] = [None] * first
         for index, task in enumerate(seen[first:], first):
-            row.append(accuracy(learner, task.splits[split], stream.candidates(index, latest)))
+            row.append(accuracy(learner, task.splits[split], index, stream.competing(latest)))
     progress.accuracy.append(row)
     progress.training_so_far.append((progress.seconds["train"], progress.cpu_seconds["train"]))
     progress.batch = 0

@@ -11,6 +11,7 @@ from torch.utils.data import Dataset as TorchDataset
 from amphibian_lib.data.augment import crop_flip
 from amphibian_lib.data.images import Dataset
 from amphibian_lib.data.own import OwnData, Source
+from amphibian_lib.data.pixels import holds_images
 from amphibian_lib.data.splitting import completed
 from amphibian_lib.data.stream import Stream, Task
 from amphibian_lib.data.tasks import split_by_class, task_sizes
@@ -52,6 +53,8 @@ def own_benchmark(own: OwnData, settings: OwnSettings, has_network: bool) -> Ben
     sizes, sample = task_sizes(len(dataset.classes), per_task), dataset.train.floats(np.arange(1))
     if settings.augment and sample.ndim != 4:
         raise InputError(f"augment needs images, but a sample is {tuple(sample.shape[1:])}.")
+    if not has_network and sample.ndim == 4 and sample.shape[3] <= 4 < sample.shape[1]:
+        raise InputError(f"A sample is {tuple(sample.shape[1:])}. Put an image's channels first.")
     if not (has_network or sample.is_floating_point()):
         raise InputError(
             "The samples are integers, such as tokens. Pass a network that takes them."
@@ -81,7 +84,10 @@ def overview(own: OwnData, stream: Stream) -> str:
         + (" (held out by the seed)" if made.get(split) else "")
         for split in tasks[0].splits
     ]
-    lines = [f"{len(given.classes)} classes. In {len(tasks)} tasks: {', '.join(totals)}."]
+    shape = "×".join(map(str, stream.plain_batch(0, 0)[0].shape[1:]))
+    lines = [
+        f"{len(given.classes)} classes of {shape}. In {len(tasks)} tasks: {', '.join(totals)}."
+    ]
     lines += ["task   train  validation   test  class"]
     for number, task in enumerate(tasks[:TASKS_SHOWN], 1):
         labels = np.unique(task.splits["train"].labels)
@@ -94,7 +100,7 @@ def overview(own: OwnData, stream: Stream) -> str:
         lines.append(
             f"In both train and a held-out split, so not trained on: {some(own.repeated, 20)}."
         )
-    elif not made["test"]:
+    elif not made["test"] and holds_images(given.train.pixels):
         lines.append("No image is in both train and test.")
     if own.left_out:
         lines.append(f"Not an image, or in no class, so left out: {some(own.left_out)}.")

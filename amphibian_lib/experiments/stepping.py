@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from amphibian_lib.errors import Diverged
+from amphibian_lib.gradients.tracing import is_intercepted
 from amphibian_lib.host import Tape, send
 from amphibian_lib.methods import Learner
 
@@ -37,16 +38,26 @@ class Stepper:
 
 def stepper_for(learner: Learner) -> Stepper:
     on_gpu = next(learner.model.parameters()).is_cuda
-    return (
-        Replayer(learner, cuda_graph)
-        if on_gpu and learner.phase() is not None
-        else Stepper(learner)
+    return Replayer(learner, cuda_graph) if on_gpu and repeats(learner) else Stepper(learner)
+
+
+def repeats(learner: Learner) -> bool:
+    """A user's own Python may branch on chance or on a counter, and a replay would not."""
+    homes = "torch.", "torchvision.", "amphibian_lib."
+    stock = (
+        type(m).__module__.startswith(homes) and not is_intercepted(m)
+        for m in learner.model.modules()
     )
+    return learner.phase() is not None and all(stock)
 
 
 def cuda_graph(step: Callable[[], None]) -> Callable[[], None]:
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    # The outer block puts the stream back, which a failed capture does not.
+    with (
+        torch.cuda.stream(torch.cuda.current_stream()),
+        torch.cuda.graph(graph, stream=torch.cuda.Stream()),
+    ):
         step()
     return graph.replay
 
@@ -60,7 +71,7 @@ class Replayer(Stepper):
 
     def __init__(self, learner: Learner, capture: Capture) -> None:
         super().__init__(learner)
-        self.replays = 0
+        self.replays = self._checked_until = 0
         self._capture: Capture | None = capture
         self._device = next(learner.model.parameters()).device
         self._key: Hashable = None
@@ -84,7 +95,7 @@ class Replayer(Stepper):
             )
             with self._tape.active(capturing=False):
                 super().step(x, y, task, original)
-        elif self._replay is None or self.replays < CHECKED_REPLAYS:
+        elif self._replay is None or self.replays < self._checked_until:
             self._checked_replay(x, y, task, original)
         else:
             self._run(x, y, original)
@@ -119,6 +130,7 @@ class Replayer(Stepper):
         try:
             if self._replay is None:
                 self._replay = self._capture(self._record)
+                self._checked_until = self.replays + CHECKED_REPLAYS
                 self._held = learner.gradients.buffers_in_use()
             self._run(x, y, original)
             if not all(map(_agree, before, _state(learner), _state(twin))):

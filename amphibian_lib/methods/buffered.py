@@ -51,24 +51,29 @@ class Buffered(Learner):
 
         from_host(work, y.device)
 
-    def recall(self, count: int, tasks: int | None = None) -> list[Tensor]:
-        """(x, y) from the buffer: drawn from all of it, or from that many of its tasks in turn."""
+    def recall(self, count: int, one_task: bool = False) -> tuple[Tensor, Tensor]:
+        """A draw, augmented afresh. The two halves of a draw from `one_task` are disjoint."""
 
         def work() -> list[Tensor]:
-            fields = self.buffer.rows(self._slots(count, tasks))
+            held, random = len(self.buffer), self.generator
+            slots = (
+                self._of_a_task(count)
+                if one_task
+                else torch.randint(held, (count,), generator=random)
+            )
+            fields = self.buffer.rows(slots)
             return [*self.archive(*fields)] if self.archive else fields
 
-        return from_host(work, self.adam.count.device)
+        x, y = from_host(work, self.adam.count.device)
+        return self.augment(x), y
 
-    def _slots(self, count: int, tasks: int | None) -> Tensor:
-        if tasks is None:
-            return torch.randint(len(self.buffer), (count,), generator=self.generator)
-        ends = [*self.starts, self.buffer.seen][: len(self.starts) + (not self.begins_task)]
-        slots = []
-        for task in torch.randint(len(ends) - 1, (tasks,), generator=self.generator).tolist():
-            order = torch.randperm(ends[task + 1] - ends[task], generator=self.generator)
-            slots.append(ends[task] + order[torch.arange(count // tasks) % len(order)])
-        return torch.cat(slots)
+    def _of_a_task(self, count: int) -> Tensor:
+        ends = self.starts if self.begins_task else [*self.starts, self.buffer.seen]
+        task = int(torch.randint(len(ends) - 1, (), generator=self.generator))
+        order = ends[task] + torch.randperm(ends[task + 1] - ends[task], generator=self.generator)
+        pools = order.chunk(2)  # a task of a single sample has only one
+        halves = zip((pools[0], pools[-1]), torch.arange(count).tensor_split(2), strict=True)
+        return torch.cat([pool[places % len(pool)] for pool, places in halves])
 
     @property
     def begins_task(self) -> bool:

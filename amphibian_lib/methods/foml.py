@@ -30,6 +30,7 @@ from amphibian_lib.memory import Window
 from amphibian_lib.methods.adam import EPSILON, MOMENTUM, Adam, adam_rates, adam_step
 from amphibian_lib.methods.buffered import Buffered
 from amphibian_lib.methods.learner import Batches
+from amphibian_lib.methods.modes import buffers_kept
 from amphibian_lib.validation import Fraction
 
 
@@ -58,7 +59,7 @@ class FOML(Buffered):
         buffer_noise: NonNegativeFloat = 0.0
         """The variance of Gaussian noise on each draw from the buffer."""
         boundaries: bool = False
-        """Use task boundaries, to draw each sample of B from a task chosen uniformly."""
+        """Use task boundaries, to draw all of B from one task. The appendix does not say how."""
 
         @model_validator(mode="after")
         def _tasks_stay_whole(self) -> Self:
@@ -93,7 +94,8 @@ class FOML(Buffered):
             if s.meta_update == "reptile":
                 self.anchor.lerp_(weights, s.meta_lr)
             elif len(self.buffer) and s.meta_lr:
-                self._meta_step(weights)
+                with buffers_kept(self.model):
+                    self._meta_step(weights)
         return loss
 
     def _online_step(self, phi: Tensor, gradient: Tensor, moments: Tensor, count: Tensor) -> None:
@@ -106,7 +108,7 @@ class FOML(Buffered):
 
     def _meta_step(self, phi: Tensor) -> None:
         s = self.settings
-        x, y = self.recall(s.replay, s.replay if s.boundaries else None)
+        x, y = self.recall(s.replay, one_task=s.boundaries)
         through = self.meta_gradient(self.gradients.on(self._noisy(x, s.buffer_noise), y))
         recent = [phi, *(step[2] for step in self.window)]
         pull = 2 * s.beta2 * (len(recent) * self.anchor - sum(recent))

@@ -45,7 +45,7 @@ class FTML(Buffered):
         s = self.settings
         self.remember(y)
         for _ in range(s.glances):
-            xs, ys = (part.chunk(2) for part in self.recall(2 * s.replay, tasks=1))
+            xs, ys = (part.chunk(2) for part in self.recall(2 * s.replay, one_task=True))
             support, query = map(self.gradients.on, xs, ys)
             fast, gradient, pullbacks = self.start, torch.empty_like(weights), []
             for _ in range(s.inner_steps):

@@ -9,6 +9,7 @@ from torch import Tensor
 from amphibian_lib.gradients import Objective
 from amphibian_lib.methods.adam import Adam
 from amphibian_lib.methods.buffered import Buffered
+from amphibian_lib.methods.modes import buffers_kept
 
 
 class OnlineAdam(Buffered):
@@ -45,6 +46,8 @@ class TFS(OnlineAdam):
         if self.begins_task:
             weights.copy_(self.untrained)
             self.adam.reset()
+            for module in self.model.modules():
+                getattr(module, "reset_running_stats", lambda: None)()
         return super().learn(weights, x, y)
 
 
@@ -100,7 +103,8 @@ class FTL(TOE):
         if self.begins_task:
             weights.copy_(self.leader)
             self.fine_tuning.reset()
-        super().learn(self.leader, x, y)
+        with buffers_kept(self.model):
+            super().learn(self.leader, x, y)
         for _ in range(self.settings.glances):
             loss, gradient = self.gradients.on(x, y).gradient(weights)
             self.fine_tuning.step(weights, gradient)

@@ -14,7 +14,7 @@ from amphibian_lib.gradients.heads import exclude
 from amphibian_lib.host import from_host
 from amphibian_lib.memory import Memory
 from amphibian_lib.methods import checks
-from amphibian_lib.methods.modes import buffers_kept_on_error, in_mode, lone_samples_allowed
+from amphibian_lib.methods.modes import buffers_kept, in_mode, lone_samples_allowed
 from amphibian_lib.validation import Validated
 
 METHODS: dict[str, type["Learner"]] = {}
@@ -150,7 +150,7 @@ class Learner(nn.Module):
         self.gradients.require_same_model()
         x, y = self._checked(x, y, checks.Heads() if self.mixes_tasks else self._heads(task))
         original = x if original is None else checks.checked_original(original, x, self.model)
-        with buffers_kept_on_error(self.model):
+        with buffers_kept(self.model, on_success=False):
             loss, finite = self.update(x, y, original)
             if not finite:
                 cause = "the weights overflowed" if loss.isfinite() else f"the loss is {loss}"
@@ -190,19 +190,21 @@ class Learner(nn.Module):
             self.consolidate(self._task_batches(data))
         self.tasks_done += 1
 
-    def forward(self, x: Tensor, task: int | range | None = None) -> Tensor:
-        """The model's logits, with those outside `task` set to the lowest finite value."""
+    def forward(self, x: Tensor, task: int | None = None, classes: int | None = None) -> Tensor:
+        """The model's logits, with those that do not compete set to the lowest finite value."""
         logits = checks.checked_logits(self.logits(x))
+        labels = range(classes) if classes else self._heads(task).labels(logits.shape[1])
         outputs = torch.arange(logits.shape[1], device=logits.device)
-        ends = (task[0], task[-1]) if isinstance(task, range) else (task, task)
-        first, last = (self._heads(end).labels(len(outputs)) for end in ends)
-        return exclude(logits, (outputs < first.start) | (outputs >= last.stop))
+        return exclude(logits, (outputs < labels.start) | (outputs >= labels.stop))
 
     @torch.no_grad()
-    def predict(self, x: Tensor, task: int | range | None = None) -> Tensor:
-        """The most likely global label of each sample, within a task or a `range` of tasks."""
+    def predict(self, x: Tensor, task: int | None = None, classes: int | None = None) -> Tensor:
+        """The most likely global label of each sample, within `task`. Changes no state.
+
+        If the task is unknown, give the number of `classes` seen so far, and those compete.
+        """
         with in_mode(self.model, training=False):
-            labels = self(checks.checked_inputs(x, self.model), task).argmax(1)
+            labels = self(checks.checked_inputs(x, self.model), task, classes).argmax(1)
         return labels.to(torch.as_tensor(x).device)
 
     def treatment(self) -> dict[str, str]:

@@ -18,6 +18,7 @@ from torch import Tensor
 from amphibian_lib.gradients import Objective
 from amphibian_lib.methods.leaders import TOE
 from amphibian_lib.methods.learner import Batches
+from amphibian_lib.methods.modes import buffers_kept
 
 
 class LwF(TOE):
@@ -41,7 +42,8 @@ class LwF(TOE):
         if not self.tasks_done:
             return objective.gradient(weights)
         s = self.settings
-        p = objective.masked(objective.logits(self.teacher) / s.temperature).softmax(1)
+        with buffers_kept(self.model):
+            p = objective.masked(objective.logits(self.teacher) / s.temperature).softmax(1)
 
         def loss(logits: Tensor) -> Tensor:
             log_q = objective.masked(logits / s.temperature).log_softmax(1)

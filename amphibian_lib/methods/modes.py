@@ -8,14 +8,15 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 
 @contextmanager
-def buffers_kept_on_error(model: nn.Module) -> Iterator[None]:
-    saved = [(buffer, buffer.clone()) for buffer in model.buffers()]
+def buffers_kept(model: nn.Module, on_success: bool = True) -> Iterator[None]:
+    """Put back BatchNorm's statistics and the like after an error, and perhaps after no error."""
+    saved, restore = [(buffer, buffer.clone()) for buffer in model.buffers()], True
     try:
         yield
-    except Exception:
-        for buffer, value in saved:
+        restore = on_success
+    finally:
+        for buffer, value in saved if restore else ():
             buffer.copy_(value)
-        raise
 
 
 @contextmanager

@@ -18,7 +18,9 @@ def evaluation_batches(samples: Samples) -> Iterator[tuple[Tensor, Tensor]]:
     )
 
 
-def accuracy(learner: Learner, samples: Samples, task: int | range) -> float:
+def accuracy(learner: Learner, samples: Samples, task: int, classes: int | None = None) -> float:
     """The percentage of `samples` that the learner labels correctly."""
-    hits = sum(int((learner.predict(x, task) == y).sum()) for x, y in evaluation_batches(samples))
+    hits = sum(
+        int((learner.predict(x, task, classes) == y).sum()) for x, y in evaluation_batches(samples)
+    )
     return 100 * hits / len(samples)

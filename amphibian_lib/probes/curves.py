@@ -16,7 +16,7 @@ class LearningCurves(Probe):
             self.found.append([])
         if batch % BATCHES == 0:
             samples = self.stream.tasks[task].splits[self.split]
-            score = accuracy(self.learner, samples, self.stream.candidates(task, task))
+            score = accuracy(self.learner, samples, task, self.stream.competing(task))
             self.found[-1].append(round(score, 3))
 
     def result(self) -> dict[str, Any]:

@@ -45,7 +45,8 @@ class FewShotTransfer(Probe):
                 with suppress(RunError):
                     adapted.observe(x, y, task)
             for split, row in scores.items():
-                row.append(round(accuracy(adapted, splits[split], task), 3))
+                score = accuracy(adapted, splits[split], task, self.stream.competing(task))
+                row.append(round(score, 3))
         self.found.append(scores)
 
     def result(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import pandas as pd
 from amphibian_lib.errors import InputError
 from amphibian_lib.experiments.benchmarks import BENCHMARKS
 from amphibian_lib.experiments.records import Record
+from amphibian_lib.metrics import online_errors
 from amphibian_lib.report.published import PUBLISHED, Published
 from amphibian_lib.report.tables import (
     MISSING,
@@ -172,9 +173,7 @@ def _measured(runs: list[Record], amphibian: dict[int, float]) -> dict[str, Any]
         "training_minutes": np.mean([training_minutes(run) for run in runs]),
         "extra_bytes": memory.get("extra_bytes"),
         "stored_samples": memory.get("samples"),
-        "online_error": np.mean(
-            [100 - row[task] for run in runs for task, row in enumerate(run["accuracy"])]
-        )
+        "online_error": np.mean([online_errors(run["accuracy"]) for run in runs])
         if runs[0]["protocol"] == "online"
         else None,
     }

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from amphibian_lib.experiments.records import Record
+from amphibian_lib.metrics import online_errors
 from amphibian_lib.report.figures import colours
 from amphibian_lib.report.tables import label, require_comparable, training_clock
 
@@ -19,7 +20,7 @@ def errors(records: Sequence[Record], window: int = 1) -> pd.DataFrame:
     require_comparable(records)
     runs = []
     for record in records:
-        error = 100 - pd.Series([row[task] for task, row in enumerate(record["accuracy"])])
+        error = pd.Series(online_errors(record["accuracy"]))
         seconds = record["provenance"]["time"]["training_after_each_task"][training_clock(record)]
         columns = {
             "method": label(record),

@@ -8,7 +8,7 @@ from amphibian_lib.experiments.own_benchmark import identify
 from amphibian_lib.experiments.request import resolve_settings
 from amphibian_lib.sweeps.sweep import sweep
 
-RATES = "scale_init", "scale_lr", "lr", "rate_init", "outer_lr"
+RATES = "scale_init", "scale_lr", "lr", "rate_init", "rate_lr", "outer_lr", "meta_lr", "inner_lr"
 FACTORS = 1, 0.2, 5  # the default comes first, and so wins a tie
 
 

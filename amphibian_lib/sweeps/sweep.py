@@ -1,16 +1,16 @@
 """Methods × benchmarks × seeds × settings."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt
 from tqdm import tqdm
 
-from amphibian_lib.errors import InputError, RunError
+from amphibian_lib.errors import InputError
 from amphibian_lib.experiments.own_network import Network
 from amphibian_lib.experiments.records import Record
 from amphibian_lib.experiments.request import resolve_probes
@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 
 
 class _Options(Validated):
-    workers: PositiveInt | None
+    workers: NonNegativeInt | None
     dry_run: bool
 
 
@@ -66,7 +66,8 @@ def sweep(
         settings: For each name, a value or a list of values to try. A setting is left out for the
             methods that lack it.
         preset: A table or figure of the papers, such as `"table-1"`.
-        workers: Runs at once on this machine. By default, one for each core or GPU.
+        workers: Runs at once on this machine. By default, one for each core or GPU. With 0, the
+            runs take turns in this process.
         slurm: Submit the runs to Slurm with these sbatch options, and wait. `time` is in minutes.
         dry_run: Train nothing, and estimate the cost. This does fetch the data.
     """
@@ -78,7 +79,8 @@ def sweep(
         resolve_probes(_many(probes)),
     )
     seeds = _many(seeds) if seeds is not None else [0, 1, 2] if preset else [0]
-    shared = {"tasks": tasks, "data": data, "out": out, "device": device, "network": network}
+    shared: dict[str, Any] = {"tasks": tasks, "data": data, "out": out, "network": network}
+    shared["device"] = device if slurm is None else "cpu"  # a login node may have no GPU
     jobs = jobs_of(_grids(given, preset), seeds, **shared, progress=False)
     if not jobs:
         raise InputError("Give methods and benchmarks, or a preset; and no empty list of values.")
@@ -93,7 +95,7 @@ def sweep(
         if needs_check and (outcome := _known_outcome(job, introduce, options.dry_run)):
             outcomes[id(job)] = outcome
     left = [job for job in jobs if id(job) not in outcomes]
-    ended = _start(left, options.workers, slurm) if left else ()
+    ended = _start(left, device, options.workers, slurm) if left else ()
     # Where each run is logged, a bar would only get in the way.
     for job, result in ended if log.isEnabledFor(logging.INFO) else tqdm(ended, "Runs", len(left)):
         if isinstance(result, Exception):
@@ -110,7 +112,11 @@ def sweep(
 def _many(given: Any) -> list[Any]:
     if isinstance(given, np.ndarray):
         return given.tolist()
-    return [*given] if isinstance(given, list | tuple | set | range) else [given]
+    return (
+        [*given]
+        if isinstance(given, list | tuple | range | Set | ValuesView | Iterator)
+        else [given]
+    )
 
 
 def _grids(given: Grid, preset: str | None) -> list[Grid]:
@@ -130,18 +136,20 @@ def _grids(given: Grid, preset: str | None) -> list[Grid]:
 
 
 def _known_outcome(job: Job, introduce: bool, estimate: bool) -> Outcome | None:
-    try:
+    def look() -> Outcome | None:
         if record := costs.finished_record(job, introduce):
             return Outcome(job, record)
         return Outcome(job, minutes=costs.estimated_minutes(job)) if estimate else None
-    except (InputError, RunError) as error:
-        return Outcome(job, error=str(error))
+
+    found = attempt(look)
+    return Outcome(job, error=str(found)) if isinstance(found, Exception) else found
 
 
-def _start(jobs: list[Job], workers: int | None, slurm: Mapping[str, Any] | None) -> Ended:
+def _start(
+    jobs: list[Job], device: str, workers: int | None, slurm: Mapping[str, Any] | None
+) -> Ended:
     if slurm is not None:
-        return on_slurm(jobs, {**slurm}, jobs[0].arguments.out.expanduser() / "slurm")
-    devices = devices_for(jobs[0].request.device, workers)[: len(jobs)]
-    if len(devices) == 1:  # no process to start
+        return on_slurm(jobs, device, {**slurm}, jobs[0].arguments.out.expanduser() / "slurm")
+    if workers == 0:
         return ((job, attempt(job)) for job in jobs)
-    return on_this_machine(jobs, devices)
+    return on_this_machine(jobs, devices_for(jobs[0].request.device, workers)[: len(jobs)])

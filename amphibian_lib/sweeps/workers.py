@@ -1,34 +1,38 @@
 """Where jobs run. Each function yields (job, its record or its error) as jobs end."""
 
+import os
 import subprocess
+import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 import loky
 import torch
 
-from amphibian_lib.errors import InputError, RunError
+from amphibian_lib.errors import Diverged, InputError, RunError
 from amphibian_lib.experiments.records import Record
 from amphibian_lib.sweeps.jobs import Job
 
+T = TypeVar("T")
 Ended = Iterator[tuple[Job, Record | Exception]]
 SQUEUE = "squeue", "--noheader", "--array", "--all", "--name=amphibian", "--format=%i"
 POLL_SECONDS = 10
 
 
-def attempt(job: Job, **changes: Any) -> Record | Exception:
+def attempt(work: Callable[[], T]) -> T | Exception:
     try:
-        return job(**changes)
+        return work()
     except (InputError, RunError) as error:
         return error
-    except Exception as error:  # a user's method or network can fail in any way
+    except Exception as error:  # a user's data, method or network can fail in any way
         return RunError(f"{type(error).__name__}: {error}")
 
 
@@ -51,16 +55,17 @@ def on_this_machine(jobs: list[Job], devices: list[str]) -> Ended:
         device, worker = idle.get()
         if worker is None:
             one_thread = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-            started.append(worker := loky.ProcessPoolExecutor(1, env=one_thread))
-        try:
-            return worker.submit(attempt, job, device=device).result()
-        except loky.BrokenProcessPool:
+            orders = {"initializer": _end_with, "initargs": (os.getpid(),), "env": one_thread}
+            started.append(worker := loky.ProcessPoolExecutor(1, **orders))
+        future = worker.submit(attempt, partial(job, device=device))
+        result = future.exception() or future.result()
+        if isinstance(result, loky.BrokenProcessPool):
+            result = RunError("Its process died, perhaps for lack of memory.")
+        if isinstance(result, Exception) and not isinstance(result, InputError | Diverged):
+            worker.shutdown(kill_workers=True)  # an error on a GPU can spoil the whole process
             worker = None
-            return RunError("Its process died, perhaps for lack of memory.")
-        except Exception as error:  # such as a Dataset that cannot be sent to another process
-            return RunError(f"{type(error).__name__}: {error}")
-        finally:
-            idle.put((device, worker))
+        idle.put((device, worker))
+        return result
 
     threads = ThreadPoolExecutor(len(devices))
     try:
@@ -72,14 +77,27 @@ def on_this_machine(jobs: list[Job], devices: list[str]) -> Ended:
             worker.shutdown(kill_workers=True)
 
 
+def _end_with(parent: int) -> None:
+    """A worker that outlived a killed sweep would keep its memory, and its run's lock."""
+
+    def watch() -> None:
+        while os.getppid() == first_parent:
+            time.sleep(1)
+        os._exit(1)
+
+    first_parent = parent if os.name == "posix" else os.getppid()
+    threading.Thread(target=watch, daemon=True).start()
+
+
 @dataclass
 class _Requeued:
     """submitit submits this again after a pre-emption or a timeout, and the run then resumes."""
 
     job: Job
+    device: str
 
     def __call__(self) -> Record | Exception:
-        return attempt(self.job)
+        return attempt(partial(self.job, device=self.device))
 
     def checkpoint(self) -> Any:
         from submitit.helpers import DelayedSubmission
@@ -87,7 +105,7 @@ class _Requeued:
         return DelayedSubmission(self)
 
 
-def on_slurm(jobs: list[Job], options: dict[str, Any], folder: Path) -> Ended:
+def on_slurm(jobs: list[Job], device: str, options: dict[str, Any], folder: Path) -> Ended:
     """One array job. `options` are sbatch's, with underscores for hyphens."""
     import submitit  # POSIX-only, so it is imported only when used
 
@@ -105,7 +123,7 @@ def on_slurm(jobs: list[Job], options: dict[str, Any], folder: Path) -> Ended:
         raise InputError(f"Slurm's time is a whole number of minutes, from 3; not {minutes}.")
     executor.update_parameters(job_name="amphibian", time=minutes, additional_parameters=sbatch)
     try:
-        submitted = executor.submit_array([_Requeued(job) for job in jobs])
+        submitted = executor.submit_array([_Requeued(job, device) for job in jobs])
     except submitit.core.utils.FailedJobError as error:
         raise InputError(f"Slurm refused the jobs: {error}") from error
     waiting, absences = dict(zip(submitted, jobs, strict=True)), Counter[str]()
@@ -113,6 +131,9 @@ def on_slurm(jobs: list[Job], options: dict[str, Any], folder: Path) -> Ended:
         time.sleep(POLL_SECONDS)
         # submitit would ask sacct, which needs accounting, and without it would wait for ever.
         queue = subprocess.run(SQUEUE, capture_output=True, text=True, check=False)
+        absences["squeue"] = absences["squeue"] + 1 if queue.returncode else 0
+        if absences["squeue"] > 60:
+            raise RunError(f"squeue keeps failing: {queue.stderr.strip()} The jobs may still run.")
         queued = {*queue.stdout.split()}
         for each in [
             each for each in waiting if each.job_id not in queued and not queue.returncode
