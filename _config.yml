@@ -10,7 +10,7 @@ execute:
 parse:
   myst_enable_extensions: [amsmath, colon_fence, dollarmath]
 sphinx:
-  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx-mathjax-offline]
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx_exercise, sphinx-mathjax-offline]
   recursive_update: true
   config:
     autodoc_typehints: none

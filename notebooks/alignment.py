@@ -31,7 +31,7 @@ import torch
 from torch.func import grad, jacrev
 from torch.testing import assert_close
 
-from amphibian_lib import Amphibian
+from amphibian_lib import Amphibian, exercises
 from amphibian_lib.chapters import read_parameters
 from amphibian_lib.report import figures, toy
 
@@ -378,3 +378,98 @@ plt.show()
 #
 # That last effect is no nuisance. As the [next chapter](scale_update.ipynb) shows, it is what
 # switches a scale off.
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} The next term (derivation, 30 min)
+# :label: next-order
+#
+# Carry {eq}`aligned-objective` one order further: find the terms of $L$ that are quadratic in
+# $\Lambda$. There are two kinds. Check your answer with `errors` and `slope`, which should now give
+# 3. Pass `slope` the errors from the fourth on, since the smallest are lost in rounding. Which term
+# can tell one order of the parts from another?
+# ```
+
+# %% [markdown]
+# ```{solution-start} next-order
+# :class: dropdown
+# ```
+#
+# Let $\bar S_i = \bar g_1 + \dots + \bar g_i$. Step $i$ takes its gradient after the earlier steps,
+# so $g_i = \bar g_i - \bar H_i \Lambda \bar S_{i-1} + O(\Lambda^2)$. Put this in the move, and
+# expand the loss to second order:
+#
+# $$
+# \begin{aligned}
+# L = \tilde L &+ \sum_i \Lambda \bar G \cdot \bar H_i \Lambda \bar S_{i-1} \\
+# &+ \tfrac{1}{2} \Lambda \bar S_k \cdot \bar H \Lambda \bar S_k + O(\Lambda^3).
+# \end{aligned}
+# $$
+#
+# The last term is the price of curvature for the whole move. Only the sum before it depends on the
+# order: it corrects each step for what the earlier ones have done.
+
+
+# %%
+def second_order(scales):
+    earlier, move = g_bar.cumsum(0) - g_bar, scales * g_bar.sum(0)
+    turning = torch.einsum("a,iab,ib->", scales * G_bar, H_parts, scales * earlier)
+    return aligned(theta, scales) + turning + move @ H_bar @ move / 2
+
+
+assert slope(errors(L, second_order)[3:]) == 3
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} Agreement between distinct parts (code, 20 min)
+# :label: distinct-pairs
+#
+# The sum in {eq}`pairwise` includes each part paired with itself. Return the mean of
+# $\bar g_{i,m} \, \bar g_{i',m}$ over the pairs with $i \ne i'$, for each direction $m$, in time
+# linear in $k$. `g` has a row for each part. Compare it with the mean over all pairs, on
+# `at_origin`. Which of the two can be negative?
+# ```
+
+
+# %%
+def distinct_pairs(g):
+    raise NotImplementedError
+
+
+exercises.check("distinct-pairs", distinct_pairs)
+
+# %% [markdown]
+# ```{solution-start} distinct-pairs
+# :class: dropdown
+# ```
+#
+# The sum over all pairs is the square of the sum. Take away the $k$ squares, and $k (k - 1)$
+# products remain.
+
+
+# %%
+def distinct_pairs(g):
+    k = len(g)
+    return (g.sum(0) ** 2 - (g**2).sum(0)) / (k * (k - 1))
+
+
+exercises.check("distinct-pairs", distinct_pairs)
+
+# %% [markdown]
+# Over all pairs the mean is $\bar G_m^2$, which cannot be negative. Each part's agreement with
+# itself hides the interference along $e_1$, so to first order the meta-loss never asks a scale to
+# fall.
+
+# %%
+distinct, every = distinct_pairs(at_origin), at_origin.mean(0) ** 2
+assert distinct[0] < -1 < 0 < distinct[1]
+assert every[0] < 0.01
+print(f"Along e1: {distinct[0]:.2f} for distinct pairs, {every[0]:.2f} for all pairs")
+
+# %% [markdown]
+# ```{solution-end}
+# ```

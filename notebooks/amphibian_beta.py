@@ -226,3 +226,80 @@ for task in range(3):
 # The paper uses $\beta$ in that spirit, as a dial between Amphibian and the regularisation methods.
 # Its main results are at $\beta = 0$, and so is
 # [our reproduction](split_cifar100.ipynb).
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} How much gets learned? (derivation, 25 min)
+# :label: beta-fixed-point
+#
+# Hold the scales fixed. On the rival task only $w_1$ matters, and every sample gives it a curvature
+# of $h = 1/4$. What share of the way from the anchor to that task's solution does $w_1$ go in the
+# end? Remember that $G$ is taken after $k = 4$ inner steps. Does a larger scale always learn more?
+# Check with `learn_task` and `eta=0`.
+# ```
+
+# %% [markdown]
+# ```{solution-start} beta-fixed-point
+# :class: dropdown
+# ```
+#
+# Let $D$ be the whole way. The inner loop shrinks the error by $(1 - \lambda h)^k$, so the step is
+# $u = c \, (d - D)$, with $c = \lambda h (1 - \lambda h)^k$. In {eq}`beta-step` the weight stops
+# when $u + \beta d = 0$:
+#
+# $$
+# \frac{d}{D} = \frac{c}{c + \beta}.
+# $$
+#
+# Among scales up to $1/h$, $c$ is largest at $\lambda h = 1/(k + 1)$. Beyond that, a larger scale
+# learns *less*: the inner loop does the work, and leaves little gradient to resist the pull.
+
+# %%
+shares = {}
+for scale in 0.2, 0.8, 2.0:
+    end = learn_task(rival, anchor, torch.tensor([scale, 0.0]), beta=0.1, eta=0)[0][-1]
+    c, shares[scale] = scale / 4 * (1 - scale / 4) ** 4, (end - anchor)[0] / (2 - anchor[0])
+    assert abs(shares[scale] - c / (c + 0.1)) < 0.01
+    print(f"λ = {scale}: {shares[scale]:.0%} of the way")
+assert shares[0.8] > max(shares[0.2], shares[2.0])
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} Pull only where it is closed (experiment, 20 min)
+# :label: selective-pull
+#
+# The pull holds back cheap directions along with costly ones. But the scales at the end of task 1
+# already say which are costly. Apply $\beta = 0.3$ only to the weights whose scales were off then:
+# `learn_task` accepts a vector for `beta`. Compare this with no pull and with the usual one, on
+# both second tasks. What does it repair, and what can it not?
+# ```
+
+# %% [markdown]
+# ```{solution-start} selective-pull
+# :class: dropdown
+# ```
+#
+# Only $\lambda_1$ is off after task 1, so only $w_1$ is pulled.
+
+# %%
+assert (scales <= 0).tolist() == [True, False]
+pulls, losses = {"no pull": 0, "usual": 0.3, "selective": 0.3 * (scales <= 0)}, {}
+for title, task in ("Task 2", second), ("Rival", rival):
+    for name, beta in pulls.items():
+        end = learn_task(task, anchor, scales, beta)[0][-1]
+        losses[title, name] = toy.loss(end, first), toy.loss(end, task)
+        print("{}, {}: old loss {:.2f}, new loss {:.2f}".format(title, name, *losses[title, name]))
+assert_close(losses["Task 2", "selective"], losses["Task 2", "no pull"])
+assert_close(losses["Rival", "selective"], losses["Rival", "usual"])
+
+# %% [markdown]
+# It is as free as Amphibian on task 2, and as firm as Amphibian-β on the rival. It cannot remove
+# the rival's trade, since no weights suit both tasks. And it gives up all protection along $w_2$,
+# which task 1 needs too.
+#
+# ```{solution-end}
+# ```

@@ -31,7 +31,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from amphibian_lib import SGD
+from amphibian_lib import SGD, exercises
 from amphibian_lib.chapters import read_parameters
 from amphibian_lib.experiments.benchmarks import BENCHMARKS
 from amphibian_lib.report import figures, tables
@@ -203,3 +203,130 @@ if parameters.profile == "reduced":
 # - Amphibian learns which directions to stop moving in, and needs no stored images to do it.
 #
 # The [next chapter](split_cifar100.ipynb) runs the paper's own experiment.
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} Learned, or kept? (derivation, 10 min)
+# :label: split-the-score
+#
+# Let $D$ be the mean of the diagonal of $R$: how well tasks are known when they are learned. Write
+# ACC in terms of $D$, BWT and $T$. Use this to split Amphibian's lead over SGD into a part due to
+# learning and a part due to keeping. Can two methods have equal ACC and very different BWT?
+# ```
+
+# %% [markdown]
+# ```{solution-start} split-the-score
+# :class: dropdown
+# ```
+#
+# Add and subtract $R_{j,j}$ in each term of ACC. The last task has not changed, so only $T - 1$
+# differences remain:
+#
+# $$
+# \mathrm{ACC} = D + \frac{T - 1}{T} \, \mathrm{BWT}.
+# $$
+#
+# So any loss in BWT can be made up by a higher $D$, and ACC alone cannot tell the two apart. Here
+# the whole of Amphibian's lead comes from keeping.
+
+
+# %% tags=["nbval-ignore-output"]
+def learned_and_kept(record):
+    R = np.array(record["accuracy"], dtype=float)
+    parts = np.array([R.diagonal().mean(), (len(R) - 1) / len(R) * record["bwt"]])
+    assert np.isclose(parts.sum(), record["acc"])
+    return parts
+
+
+learning, keeping = learned_and_kept(amphibian) - learned_and_kept(sgd)
+print(f"Amphibian's lead: {learning:+.1f} from learning, {keeping:+.1f} from keeping")
+if parameters.profile == "reduced":
+    assert learning < 0 < keeping
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} Forgetting from the peak (code, 15 min)
+# :label: peak-forgetting
+#
+# BWT measures from the moment a task was learned. It misses a task that first improves and then
+# falls. Write a measure that takes each old task's best accuracy *before* the last row, subtracts
+# its final accuracy, and averages over the old tasks. `R` is a NumPy array with NaN above the
+# diagonal. Which is larger, this measure or $-\mathrm{BWT}$? What does noise in the test scores do
+# to it?
+# ```
+
+
+# %%
+def peak_forgetting(R):
+    raise NotImplementedError
+
+
+exercises.check("peak-forgetting", peak_forgetting)
+
+# %% [markdown]
+# ```{solution-start} peak-forgetting
+# :class: dropdown
+# ```
+#
+# The diagonal is one of the candidates for the peak, so the measure is never below $-\mathrm{BWT}$.
+# A maximum also picks out lucky tests. Below, a learner that forgets nothing is scored with noise,
+# and seems to forget.
+
+
+# %%
+def peak_forgetting(R):
+    return (np.nanmax(R[:-1, :-1], axis=0) - R[-1, :-1]).mean()
+
+
+exercises.check("peak-forgetting", peak_forgetting)
+
+# %%
+for record in sgd, amphibian:
+    assert peak_forgetting(np.array(record["accuracy"], dtype=float)) >= -record["bwt"] - 1e-9
+
+noisy = 70 + np.random.default_rng(0).normal(0, 2, (500, 10, 10))
+noisy[:, *np.triu_indices(10, 1)] = np.nan
+bias = np.mean([peak_forgetting(R) for R in noisy])
+assert bias > 1.5
+print(f"No forgetting, and noise of 2 points: the measure averages {bias:.1f}")
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} Would smaller steps do? (experiment, 20 min)
+# :label: smaller-steps
+#
+# A sceptic says that Amphibian only takes smaller steps, and that SGD at a lower rate would do as
+# well. Decide what result would prove the sceptic right. Then test it, with
+# `parameters.run(method="sgd", settings={"lr": ...})`.
+# ```
+
+# %% [markdown]
+# ```{solution-start} smaller-steps
+# :class: dropdown
+# ```
+#
+# The sceptic needs a rate that matches Amphibian in ACC and in BWT *together*. A rate near zero
+# would match its BWT by learning nothing. We try a third, a tenth and a thirtieth of the chosen
+# rate.
+
+# %% tags=["nbval-ignore-output"]
+rates = [round(sgd["settings"]["lr"] / divisor, 4) for divisor in (3, 10, 30)]
+slower = [parameters.run(method="sgd", settings={"lr": rate}) for rate in rates]
+if parameters.profile == "reduced":
+    assert max(record["acc"] for record in slower) < amphibian["acc"] - 5
+    assert slower[1]["bwt"] < amphibian["bwt"] - 5
+tables.results_table([sgd, *slower, amphibian]).round(1)
+
+# %% [markdown]
+# None comes near Amphibian's ACC, and at a tenth of the rate SGD still forgets far more. One rate
+# slows learning along with forgetting. The scales can slow some directions and leave others fast.
+#
+# ```{solution-end}
+# ```

@@ -33,7 +33,7 @@ import torch.nn.functional as F
 from torch.func import functional_call, grad
 from torch.testing import assert_close
 
-from amphibian_lib import Amphibian, RunError
+from amphibian_lib import Amphibian, RunError, exercises
 from amphibian_lib.chapters import read_parameters
 from amphibian_lib.experiments.benchmarks import BENCHMARKS
 
@@ -304,3 +304,116 @@ assert torch.equal(augmented.batch(0, 0)[0], augmented.batch(0, 0)[0])
 #
 # The [last chapter](amphibian_beta.ipynb) of this part adds one term, for when the scales are not
 # protection enough.
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} Any weighting of the steps (code, 20 min)
+# :label: weighted-alignment
+#
+# Algorithm 1 and the authors' code are two cases of the meta-loss
+# $\sum_i w_i \, \ell(\theta_i; B)$. Return its first-order alignment $A$ for one linear layer, with
+# a scale for each input. The inner gradients `g` and the outer gradients `G` have the shape (steps,
+# outputs, inputs), and `weights` holds the $w_i$. With equal weights, which inner gradient has the
+# most say?
+# ```
+
+
+# %%
+def weighted_alignment(g, G, weights):
+    raise NotImplementedError
+
+
+exercises.check("weighted-alignment", weighted_alignment)
+
+# %% [markdown]
+# ```{solution-start} weighted-alignment
+# :class: dropdown
+# ```
+#
+# Replace $1/k$ by $w_i$ in {eq}`averaged`, and sum down each column. The inner gradient $g_j$ is
+# part of every $S_i$ from $i = j$ on. So with equal weights the first is counted $k$ times, and the
+# last once.
+
+
+# %%
+def weighted_alignment(g, G, weights):
+    return weights @ (G * g.cumsum(0)).sum(1)
+
+
+exercises.check("weighted-alignment", weighted_alignment)
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} Averaging at zero scales (derivation, 20 min)
+# :label: averaged-limit
+#
+# With the meta-loss at the last step, the alignment at zero scales is $k \bar G^2$, which is never
+# negative. Find the same limit for {eq}`averaged`, ignoring the clamp. Is it still never negative?
+# What is its mean over the orders of the parts? Check with `meta_gradients`.
+# ```
+
+# %% [markdown]
+# ```{solution-start} averaged-limit
+# :class: dropdown
+# ```
+#
+# Nothing moves, so every $G_i$ is $\bar G$. Collecting the terms of each inner gradient gives
+#
+# $$
+# A = \bar G \odot \sum_{j=1}^{k} \frac{k - j + 1}{k} \, \bar g_j.
+# $$
+#
+# This is negative wherever the early parts disagree enough with the batch. In an order and its
+# reverse, a part's two weights add up to $(k + 1)/k$. So the mean over those two, and hence over
+# all orders, is $\tfrac{1}{2} (k + 1) \bar G^2$. The order adds noise, and no bias against a scale.
+
+# %%
+x, y = stream.batch(0, 0)
+x, zero = x.double(), initial_scales(start, 0.0)
+G, forwards = meta_gradients(start, zero, x, y, 0)
+_, backwards = meta_gradients(start, zero, x.flip(0), y.flip(0), 0)
+assert any((A < -1e-9).any() for A in forwards.values())
+for n in start:
+    assert_close((forwards[n] + backwards[n]) / 2, 3 * (G[n] ** 2).sum_to_size(zero[n].shape))
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} A fair trial for Algorithm 1 (experiment, 25 min)
+# :label: retune-algorithm-1
+#
+# We judged Algorithm 1 at rates that were chosen for another rule. Use `first_task`, with the
+# settings in `printed`, to search over `scale_init` and `scale_lr`. Can the printed rule learn the
+# first task at all? What may you conclude from the best score that you find?
+# ```
+
+# %% [markdown]
+# ```{solution-start} retune-algorithm-1
+# :class: dropdown
+# ```
+#
+# It takes ten inner steps, and scores only the last. So we look among smaller scales.
+
+# %% tags=["nbval-ignore-output"]
+found = {
+    (scale, eta): first_task(**printed, scale_init=scale, scale_lr=eta)
+    for scale, eta in itertools.product([0.5, 0.1, 0.03], [0.1, 0.001])
+}
+for (scale, eta), percent in found.items():
+    print(f"scale_init {scale}, scale_lr {eta}: {percent}")
+best = max(percent for percent in found.values() if percent != "diverged")
+assert 18 < best < accuracy["The code's rule"]
+
+# %% [markdown]
+# Smaller scales lift it well above chance, so the rates explain part of its failure. It stays below
+# the code's rule, though the largest of six noisy scores flatters it. That is still no ranking: the
+# grid is coarse, there is one seed, and one task says nothing about forgetting.
+#
+# ```{solution-end}
+# ```

@@ -32,7 +32,7 @@ from torch.func import grad
 from torch.linalg import matrix_rank
 from torch.testing import assert_close
 
-from amphibian_lib import Amphibian, networks
+from amphibian_lib import Amphibian, exercises, networks
 from amphibian_lib.chapters import read_parameters
 from amphibian_lib.report import figures, toy
 
@@ -293,3 +293,93 @@ assert_close(projected @ new, G @ new / 2)
 #
 # We chose $\lambda_1 = 0$ by looking at both tasks. A learner has only the current batch, and needs
 # a loss that depends on the scales. The [next chapter](inner_loop.ipynb) builds one.
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} Scales as a change of units (derivation, 20 min)
+# :label: scales-as-units
+#
+# Show that the step {eq}`column-step`, with positive scales, is plain gradient descent at a rate of
+# 1 on a layer whose inputs have been rescaled. By what? Use this to find when repeated steps on the
+# squared error of a batch $X$, with a row for each sample, converge. Is it enough that each scale
+# would be stable if it were the only one switched on?
+# ```
+
+# %% [markdown]
+# ```{solution-start} scales-as-units
+# :class: dropdown
+# ```
+#
+# Put $W = V \Lambda^{1/2}$, so that $V$ is a layer with inputs $\Lambda^{1/2} x$. Its gradient is
+# $G \Lambda^{1/2}$. A unit step on $V$ therefore changes $W$ by $-G \Lambda$.
+#
+# Each row of $V$ has the Hessian $C = \Lambda^{1/2} X^\top X \Lambda^{1/2}$, and a step multiplies
+# its error by $I - C$. So the steps converge if the largest eigenvalue of $C$ is below 2. A scale
+# alone needs only its diagonal entry to be below 2. That is not enough: $n$ equal inputs make the
+# eigenvalue $n$ times the entry.
+
+# %%
+W, X, Y, scales = torch.randn(m, n), torch.randn(3, n), torch.randn(3, m), torch.rand(n)
+on_V = grad(squared_error)(W / scales.sqrt(), X * scales.sqrt(), Y)
+assert_close(on_V * scales.sqrt(), scales * grad(squared_error)(W, X, Y))
+
+X, Y = torch.ones(1, n), Y[:1]  # each scale alone is stable up to 2
+for scale, converges in (1.8 / n, True), (2.2 / n, False):
+    stepped = W
+    for _ in range(20):
+        stepped = stepped - scale * grad(squared_error)(stepped, X, Y)
+    assert (squared_error(stepped, X, Y) < squared_error(W, X, Y)) == converges
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} Scales in another basis (code, 15 min)
+# :label: step-in-a-basis
+#
+# Generalise {eq}`column-step` to any orthonormal basis of the input space, given as the columns of
+# `basis`, with one scale for each. Return $\Delta W$. Then choose a basis and scales that learn
+# $x = (1, 0)$ in one step, and leave the response to $x' = (1, 1)$ alone.
+# ```
+
+
+# %%
+def step_in_a_basis(G, basis, scales):
+    raise NotImplementedError
+
+
+exercises.check("step-in-a-basis", step_in_a_basis)
+
+# %% [markdown]
+# ```{solution-start} step-in-a-basis
+# :class: dropdown
+# ```
+#
+# Replace each $e_b$ by a column of $B$. The sum becomes $-G B \Lambda B^\top$: turn the rows into
+# the basis, scale them, and turn them back.
+
+
+# %%
+def step_in_a_basis(G, basis, scales):
+    return -(G @ basis * scales) @ basis.T
+
+
+exercises.check("step-in-a-basis", step_in_a_basis)
+
+# %% [markdown]
+# Put the first direction along $x'$, and switch it off. The second holds half of
+# $\lVert x \rVert^2$, so it needs a scale of 2.
+
+# %%
+basis = torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / 2**0.5
+old, new = torch.tensor([1.0, 1.0]), torch.tensor([1.0, 0.0])
+W, y = torch.randn(m, 2), torch.randn(m)
+stepped = W + step_in_a_basis(grad(squared_error)(W, new, y), basis, torch.tensor([0.0, 2.0]))
+assert_close(stepped @ old, W @ old)
+assert_close(stepped @ new, y)
+
+# %% [markdown]
+# ```{solution-end}
+# ```

@@ -30,7 +30,7 @@ from torch.func import grad, jacrev
 from torch.linalg import matrix_power, pinv
 from torch.testing import assert_close
 
-from amphibian_lib import Amphibian
+from amphibian_lib import Amphibian, exercises
 from amphibian_lib.chapters import read_parameters
 from amphibian_lib.report import figures, toy
 
@@ -315,3 +315,132 @@ plt.show()
 # - Its exact gradient {eq}`exact-meta-gradient` takes a Hessian product for each inner step.
 #
 # The [next chapter](alignment.ipynb) asks what this objective rewards, and removes the Hessians.
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} When the outer gradient points uphill (derivation, 20 min)
+# :label: uphill
+#
+# Take $k$ steps at a rate $\alpha$ on a quadratic loss, and score the result on the same data.
+# Along an eigenvector of $H$ with curvature $h$, find the exact meta-gradient and the outer
+# gradient $G$. For which $\alpha$ and $k$ do they point opposite ways? Can that happen while the
+# inner loop converges? Test your answer on task 1.
+# ```
+
+# %% [markdown]
+# ```{solution-start} uphill
+# :class: dropdown
+# ```
+#
+# Let $d$ be the distance from the minimum along the eigenvector, and $p = (1 - \alpha h)^k$. By
+# {eq}`contraction` the steps end at $p d$, where the loss is $\tfrac{1}{2} h p^2 d^2$. So the
+# meta-gradient is $h p^2 d$, and $G = h p d$.
+#
+# They are opposed when $p < 0$: when $k$ is odd and $\alpha h > 1$. The inner loop converges up to
+# $\alpha h = 2$, so it can do well while $G$ leads away from the minimum. Task 1 has $h = 4$ along
+# $w_1$.
+
+# %%
+data, point = tasks[0][0], torch.tensor([0.5, -1.5])
+d = point - closed_form(data, 0, 0)[0]
+
+
+def adapted_loss(theta, alpha, k):
+    return toy.loss(U(theta, data, alpha, k), data)
+
+
+for alpha, k, opposed in (0.2, 3, False), (0.4, 2, False), (0.4, 3, True):
+    p = (1 - 4 * alpha) ** k
+    meta, G = grad(adapted_loss)(point, alpha, k), grad(toy.loss)(U(point, data, alpha, k), data)
+    assert_close([meta[0], G[0]], [4 * p**2 * d[0], 4 * p * d[0]])
+    assert (meta[0] * G[0] < 0) == opposed
+    assert adapted_loss(point, alpha, k) < toy.loss(point, data)
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} The exact gradient of the scales (code, 30 min)
+# :label: exact-scale-gradient
+#
+# We backpropagated to $\theta_0$. Extend that pass to return $\partial L / \partial \lambda$,
+# without autograd. You are given the inner gradients `g`, with a row for each step, their Hessians
+# `H`, the outer gradient `G` and the `scales`. Treat $\Lambda$ as a weight that all the layers
+# share.
+# ```
+
+
+# %%
+def exact_scale_gradient(g, H, G, scales):
+    raise NotImplementedError
+
+
+exercises.check("exact-scale-gradient", exact_scale_gradient)
+
+# %% [markdown]
+# ```{solution-start} exact-scale-gradient
+# :class: dropdown
+# ```
+#
+# Let $v_i$ be the gradient of $L$ at $\theta_i$, so that $v_k = G$ and
+# $v_{i-1} = (I - H_i \Lambda) v_i$. Step $i$ uses the scales once, in $-\Lambda g_i$, and
+# contributes $-v_i \odot g_i$. If we ignore the Hessians, every $v_i$ is $G$, and the sum is
+# $-G \odot S$. That is the [rule that Amphibian uses](scale_update.ipynb).
+
+
+# %%
+def exact_scale_gradient(g, H, G, scales):
+    v, total = G, 0
+    for i in reversed(range(len(g))):
+        total = total - v * g[i]
+        v = v - H[i] @ (scales * v)
+    return total
+
+
+exercises.check("exact-scale-gradient", exact_scale_gradient)
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} Was it the order? (experiment, 15 min)
+# :label: order-of-parts
+#
+# On the first batch of task 1, from the origin, switching $\lambda_1$ off lowered the meta-loss.
+# But the inner loop takes the samples in one of 24 orders. Try them all, with both scales at 0.25,
+# and then at 0.01. Does the verdict on $\lambda_1$ depend on the order? Does its size?
+# ```
+
+# %% [markdown]
+# ```{solution-start} order-of-parts
+# :class: dropdown
+# ```
+#
+# We measure how much the meta-loss falls when $\lambda_1$ is switched off.
+
+# %%
+orders = [p for p in torch.cartesian_prod(*[torch.arange(4)] * 4) if len(p.unique()) == 4]
+
+
+def gain_from_closing(scale, batch):
+    on, off = (meta_loss(torch.zeros(2), torch.tensor([s, scale]), batch) for s in (scale, 0))
+    return on - off
+
+
+gains = {}
+for scale in 0.25, 0.01:
+    gains[scale] = torch.stack([gain_from_closing(scale, tasks[0][0][p]) for p in orders])
+    print(f"Scales of {scale}: from {gains[scale].min():.5f} to {gains[scale].max():.5f}")
+assert gains[0.25].min() > 0.1
+assert -0.001 < gains[0.01].min() <= gains[0.01].max() < 0
+
+# %% [markdown]
+# The order changes the size of the gain, and never its sign. The scale changes both: at 0.01, every
+# order slightly prefers to keep $\lambda_1$ on. The meta-loss finds a harmful direction only if the
+# trial steps are large enough to do harm.
+#
+# ```{solution-end}
+# ```

@@ -373,3 +373,90 @@ pd.DataFrame(rows, ["measured transfer (%)", "published (%)"]).T.rename_axis("me
 #   whole inputs, and it takes less memory.
 #
 # The [next chapter](comparison.ipynb) sets all the methods side by side.
+
+# %% [markdown]
+# ## Exercises
+#
+# These return to small examples, in double precision.
+
+# %%
+torch.set_default_dtype(torch.float64)
+
+# %% [markdown]
+# ```{exercise} What rehearsal tells the rates (derivation, 20 min)
+# :label: rehearsed-rates
+#
+# Take one inner step, on the whole batch $B$, and let $Q$ be $B$ with as many replayed samples $R$.
+# Ignore the clipping. Find $-\nabla_r L$ at $r = 0$, in terms of the gradients $g_B$ and $g_R$.
+# When does a rate fall? Could it fall there without rehearsal? At task 1's solution, does replaying
+# task 1 give any warning about $w_1$?
+# ```
+
+# %% [markdown]
+# ```{solution-start} rehearsed-rates
+# :class: dropdown
+# ```
+#
+# The trial ends at $\theta - r \odot g_B$, and the gradient on $Q$ is the mean of the two. So
+#
+# $$
+# -\nabla_r L = \tfrac{1}{2} \, g_B \odot (g_B + g_R).
+# $$
+#
+# A rate falls where the old gradient opposes the new one and is larger. Without rehearsal this is
+# $g_B^2$, and only a step of finite size can lower a rate. At task 1's solution $g_R = 0$, so there
+# is no warning at this order. It comes once some harm is done, as at $(0.5, 2.5)$.
+
+# %%
+new, old = tasks[1][0], tasks[0][0]
+for point, signs in ([0.0, 2.0], [1, 1]), ([0.5, 2.5], [-1, 1]):
+    theta, Q = torch.tensor(point), torch.cat([new, old])
+    rise = -grad(meta_loss, 1)(theta, torch.zeros(2), new[None], Q, toy.loss, torch.clone)
+    g_B, g_R = (grad(toy.loss)(theta, samples) for samples in (new, old))
+    assert_close(rise, g_B * (g_B + g_R) / 2)
+    assert rise.sign().tolist() == signs
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} Did Meta-SGD know? (experiment, 20 min)
+# :label: borrowed-rates
+#
+# Meta-SGD forgets in the example with two weights. Either its rates hold nothing useful, or it
+# fails to use them. Tell these apart. Train it on task 1, freeze its rates, and learn task 2 by
+# plain gradient steps at those rates. Choose controls that separate the rates' *size* from their
+# *pattern*.
+# ```
+
+# %% [markdown]
+# ```{solution-start} borrowed-rates
+# :class: dropdown
+# ```
+#
+# One control gives both weights the mean rate, and the other swaps the two rates. Both keep the
+# size.
+
+# %%
+end, learned = torch.zeros(2), torch.full([2], ALPHA)
+for batch in tasks[0]:
+    end, learned = meta_sgd(end, learned, batch, batch, toy.loss)
+
+lost = {}
+for name, r in {"learned": learned, "mean": learned.mean(), "swapped": learned.flip(0)}.items():
+    theta = end
+    for batch in tasks[1]:
+        theta = theta - r * grad(toy.loss)(theta, batch)
+    assert toy.loss(theta, tasks[1]) < 0.01
+    lost[name] = toy.loss(theta, tasks[0])
+    print(f"At the {name} rates, task 1's loss ends at {lost[name]:.2f}")
+assert 2 * lost["learned"] < min(forgotten["Meta-SGD"], lost["mean"])
+assert lost["mean"] < lost["swapped"]
+
+# %% [markdown]
+# All three solve task 2, and only the learned pattern protects task 1. So Meta-SGD had found the
+# direction to avoid. What it lacks is {eq}`meta-la-maml`.
+#
+# ```{solution-end}
+# ```

@@ -32,7 +32,7 @@ import torch
 from torch.func import grad, jacrev
 from torch.testing import assert_close
 
-from amphibian_lib import metrics
+from amphibian_lib import exercises, metrics
 from amphibian_lib.chapters import read_parameters
 from amphibian_lib.report import figures, toy
 
@@ -251,3 +251,94 @@ assert scores == {0.25: (75, -50), 0: (0, 0)}
 #
 # Directions matter, but a network has a great many. The [next chapter](gradient_space.ipynb) picks
 # the ones to keep track of.
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} The cheapest move (derivation, 20 min)
+# :label: cheapest-move
+#
+# From $(0, 2)$, task 2 is solved by any move with $a \cdot \Delta = 2$, where $a = (1, 1)$. Take
+# $g = 0$ in {eq}`forgetting-cost`, and find the move that costs task 1 least. Is it the move along
+# $w_2$ alone? If each weight had a learning rate of its own, which rates would make SGD take it?
+# ```
+
+# %% [markdown]
+# ```{solution-start} cheapest-move
+# :class: dropdown
+# ```
+#
+# With a multiplier $\mu$, the minimum has $H \Delta = \mu a$. The constraint then fixes $\mu$:
+#
+# $$
+# \Delta = \frac{2 H^{-1} a}{a \cdot H^{-1} a} = \left( \frac{2}{17}, \frac{32}{17} \right).
+# $$
+#
+# It costs $2 / (a \cdot H^{-1} a) = 8/17$, a little less than the $1/2$ of $w_2$ alone. Every
+# gradient of task 2 lies along $a$, so rates in proportion to $H^{-1}$, or 1 to 16, take this move.
+
+# %%
+a, solved = torch.ones(2), torch.tensor([0.0, 2.0])
+cheapest = 2 * H.inverse() @ a / (a @ H.inverse() @ a)
+assert_close(cheapest, torch.tensor([2, 32]) / 17)
+assert_close((cheapest @ H @ cheapest / 2).item(), 8 / 17)
+
+theta = solved
+for batch in tasks[1]:
+    theta = theta - torch.tensor([1 / 16, 1]) * grad(toy.loss)(theta, batch)
+assert_close(theta - solved, cheapest, atol=0.03, rtol=0)
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} Where descent ends (code, 20 min)
+# :label: sgd-limit
+#
+# A task with fewer independent inputs than weights has many solutions. Return the one that gradient
+# descent on the squared error reaches from `theta`, at a small rate, with no loop. The rows of `x`
+# are the inputs. They may repeat, with different targets `y`. Then use your function to predict
+# what happens if the two tasks alternate for ever, each trained to its end.
+# ```
+
+
+# %%
+def sgd_limit(theta, x, y):
+    raise NotImplementedError
+
+
+exercises.check("sgd-limit", sgd_limit)
+
+# %% [markdown]
+# ```{solution-start} sgd-limit
+# :class: dropdown
+# ```
+#
+# Every gradient is a combination of the inputs, so the move is one too. Among such moves, just one
+# reaches a minimum: the shortest, which the pseudo-inverse gives. The rate does not appear, so a
+# smaller one only delays the forgetting.
+
+
+# %%
+def sgd_limit(theta, x, y):
+    return theta + torch.linalg.pinv(x) @ (y - x @ theta)
+
+
+exercises.check("sgd-limit", sgd_limit)
+
+# %% [markdown]
+# Task 1 has one solution, so it erases all that came before. The weights swing between $(0, 2)$ and
+# $(1, 3)$, and never approach the joint minimum. Meeting a task again does not cure forgetting.
+
+# %%
+theta = torch.zeros(2)
+for _ in range(5):
+    for task, end in zip(tasks, (after_first, after_second), strict=True):
+        theta = sgd_limit(theta, *toy.split(task))
+        assert_close(theta, end, atol=0.1, rtol=0)
+        assert joint_loss(theta) > joint_loss(best) + 0.1
+
+# %% [markdown]
+# ```{solution-end}
+# ```

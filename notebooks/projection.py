@@ -36,7 +36,7 @@ from torch.func import grad
 from torch.linalg import inv, solve, svd
 from torch.testing import assert_close
 
-from amphibian_lib import GPM, NCL, SGP
+from amphibian_lib import GPM, NCL, SGP, exercises
 from amphibian_lib.chapters import read_parameters
 from amphibian_lib.report import figures, tables, toy
 from amphibian_lib.report.comparison import comparison
@@ -423,3 +423,100 @@ if parameters.profile == "reduced":
 # - All three decide at the end of a task, store matrices, and never reopen what they have closed.
 #
 # The [next chapter](meta_learners.ipynb) returns to methods that learn their rates as they go.
+
+# %% [markdown]
+# ## Exercises
+#
+# These return to small examples, in double precision.
+
+# %%
+torch.set_default_dtype(torch.float64)
+
+# %% [markdown]
+# ```{exercise} What the threshold guarantees (derivation, 20 min)
+# :label: harm-bound
+#
+# Suppose that {eq}`proj-energy` holds, and that all later steps add up to $\Delta W$. Bound the
+# total squared change in the layer's responses to the old inputs,
+# $\lVert R \, \Delta W^\top \rVert^2$. Test your bound on the example's projected path, with
+# $\varepsilon = 0.98$. It fails. Why?
+# ```
+
+# %% [markdown]
+# ```{solution-start} harm-bound
+# :class: dropdown
+# ```
+#
+# Since $\Delta W M = 0$, only the part of $R$ outside the basis counts. Its energy is at most
+# $(1 - \varepsilon) \lVert R \rVert^2$. With $\sigma$ the largest singular value of $\Delta W$,
+#
+# $$
+# \lVert R \, \Delta W^\top \rVert^2 \le (1 - \varepsilon) \, \lVert R \rVert^2 \sigma^2.
+# $$
+#
+# So the threshold limits the harm of a move of a given size, and nothing limits the size. In the
+# example, the basis stops one vector short on the first task. It spans $16/17$ of the energy, which
+# is below 0.98. With that share in the place of $\varepsilon$, the bound is met exactly.
+
+# %%
+move = paths["projected"][-1] - anchor
+harm, most = (R @ move).square().sum(), R.square().sum() * move.square().sum()
+assert harm > (1 - 0.98) * most
+assert_close(harm, (1 - 16 / 17) * most)
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} A projector with no task boundaries (code, 25 min)
+# :label: online-projector
+#
+# These methods wait for a task to end, and then need its data again. Avoid both. Keep the soft
+# projector $Q = (I + P \sum x x^\top)^{-1}$, where the sum is over all inputs so far. Given $Q$ and
+# one new input `x`, return the new $Q$ in $O(n^2)$ operations, with no inverse and no solve. What
+# does it become as $P$ grows? What goes wrong if it is used on the task that it is absorbing?
+# ```
+
+
+# %%
+def online_projector(Q, x, P):
+    raise NotImplementedError
+
+
+exercises.check("online-projector", online_projector)
+
+# %% [markdown]
+# ```{solution-start} online-projector
+# :class: dropdown
+# ```
+#
+# The inverse of $Q$ gains a term of rank one, so $Q$ loses one. Try $Q - c \, (Q x)(Q x)^\top$, and
+# multiply out to find $c$. This is the Sherman–Morrison formula.
+
+
+# %%
+def online_projector(Q, x, P):
+    v = Q @ x
+    return Q - torch.outer(v, v) / (1 / P + x @ v)
+
+
+exercises.check("online-projector", online_projector)
+
+# %% [markdown]
+# As $P$ grows, $Q$ becomes GPM's projector for the span of the inputs. But it closes a direction as
+# soon as it has seen it, whether or not the task is learned. Below, task 2 closes its own direction
+# after one step. A task boundary is what tells GPM that it is safe to close one.
+
+# %%
+Q, theta = torch.eye(2), anchor
+for batch in tasks[1]:
+    theta = theta - ALPHA * grad(toy.loss)(theta, batch) @ Q
+    for x in toy.split(batch)[0]:
+        Q = online_projector(Q, x, P=1e6)
+assert_close(Q, torch.eye(2) - torch.ones(2, 2) / 2, atol=1e-6, rtol=0)
+assert toy.loss(theta, tasks[1]) > toy.loss(anchor, tasks[1]) / 2
+
+# %% [markdown]
+# ```{solution-end}
+# ```

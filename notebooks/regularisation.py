@@ -31,7 +31,7 @@ import torch
 from torch.func import grad, jacrev
 from torch.testing import assert_close
 
-from amphibian_lib import EWC, SI
+from amphibian_lib import EWC, SI, exercises
 from amphibian_lib.chapters import read_parameters
 from amphibian_lib.report import figures, tables, toy
 from amphibian_lib.report.comparison import comparison
@@ -362,3 +362,149 @@ if parameters.profile == "reduced":
 #   learning.
 #
 # The [next chapter](projection.ipynb) keeps track of directions that are not axes.
+
+# %% [markdown]
+# ## Exercises
+#
+# These return to small examples, in double precision.
+
+# %%
+torch.set_default_dtype(torch.float64)
+
+# %% [markdown]
+# ```{exercise} Work done by noise (derivation, 25 min)
+# :label: noisy-work
+#
+# First derive the work $h D^2 / (2 - \alpha h)$ that we quoted for SGD on a bowl. Then let the
+# weight start at the bottom, and add independent noise of variance $\sigma^2$ to each gradient. How
+# much work does {eq}`reg-work` credit it with for each step, in the long run? What does SI make of
+# a weight that the loss does not depend on at all, if its gradient is noisy?
+# ```
+
+# %% [markdown]
+# ```{solution-start} noisy-work
+# :class: dropdown
+# ```
+#
+# SGD has $\Delta\theta = -\alpha g$, so each step does the work $\alpha g^2$. Without noise,
+# $g = h D (1 - \alpha h)^n$ after $n$ steps, and the geometric series sums to
+# $h D^2 / (2 - \alpha h)$.
+#
+# With noise, the variance $V$ of the weight settles where
+# $V = (1 - \alpha h)^2 V + \alpha^2 \sigma^2$. The mean work of a step is then
+#
+# $$
+# \alpha \, (h^2 V + \sigma^2) = \frac{2 \alpha \sigma^2}{2 - \alpha h}.
+# $$
+#
+# It adds up for as long as the task lasts, although the loss does not fall. Even with $h = 0$ it is
+# $\alpha \sigma^2$. So SI mistakes noise for importance.
+
+# %%
+torch.manual_seed(parameters.seed)
+curvature, steps = torch.tensor([0.0, 1.0, 4.0]), 400
+for D, sigma, expected in (
+    (1, 0, curvature / (2 - ALPHA * curvature)),
+    (0, 0.5, steps * 2 * ALPHA * 0.5**2 / (2 - ALPHA * curvature)),
+):
+    weights, work = torch.full([200, 3], float(D)), 0  # 200 runs at once
+    for _ in range(steps):
+        g = curvature * weights + sigma * torch.randn(200, 3)
+        weights, work = weights - ALPHA * g, work + ALPHA * g**2
+    assert_close(work.mean(0), expected, atol=1e-9, rtol=0.03)
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} The Fisher of a softmax layer (code, 20 min)
+# :label: softmax-fisher
+#
+# A layer has the logits $W x$. Find {eq}`reg-fisher` for every entry of $W$ in closed form, with no
+# autograd and no loop over labels. The rows of `x` are the inputs. What happens to EWC's protection
+# as the layer becomes sure of its answers?
+# ```
+
+
+# %%
+def softmax_fisher(W, x):
+    raise NotImplementedError
+
+
+exercises.check("softmax-fisher", softmax_fisher)
+
+# %% [markdown]
+# ```{solution-start} softmax-fisher
+# :class: dropdown
+# ```
+#
+# The derivative of $\log p_y$ in $W_{ab}$ is $([y = a] - p_a) \, x_b$. Under the model's own
+# labels, the bracket is a coin with mean $p_a$. So
+# $F_{ab} = \mathbb{E}_x \, p_a (1 - p_a) \, x_b^2$.
+
+
+# %%
+def softmax_fisher(W, x):
+    p = (x @ W.T).softmax(1)
+    return (p * (1 - p)).T @ x**2 / len(x)
+
+
+exercises.check("softmax-fisher", softmax_fisher)
+
+# %% [markdown]
+# As the probabilities near 0 and 1, the Fisher vanishes. Multiplying $W$ by 100 changes no
+# prediction, and removes most of the protection.
+
+# %%
+torch.manual_seed(parameters.seed)
+W, x = torch.randn(3, 4), torch.randn(1000, 4)
+assert softmax_fisher(100 * W, x).sum() < softmax_fisher(W, x).sum() / 10
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} Turn the valley (experiment, 20 min)
+# :label: turned-valley
+#
+# Rotate the inputs of both tasks, and the anchor, by the same angle. The problem is unchanged but
+# for its coordinates. Learn task 2 with the penalty {eq}`reg-penalty`, using the exact diagonal of
+# task 1's Hessian, at angles from 0° to 45°. How does the sum of the two losses change? What would
+# SGD do, or a penalty with the whole Hessian?
+# ```
+
+# %% [markdown]
+# ```{solution-start} turned-valley
+# :class: dropdown
+# ```
+#
+# SGD and the whole Hessian do not depend on the coordinates, so only the diagonal should suffer.
+
+
+# %%
+def joint_after(degrees, keep):
+    angle = torch.tensor(float(degrees)).deg2rad()
+    turn = torch.linalg.matrix_exp(angle * torch.tensor([[0.0, -1, 0], [1, 0, 0], [0, 0, 0]]))
+    (old, new), end = (task @ turn.T for task in tasks), turn[:2, :2] @ anchor
+    K, theta = keep(jacrev(grad(toy.loss))(end, old)), end
+    for batch in new:
+        theta = theta - ALPHA * (grad(toy.loss)(theta, batch) + K @ (theta - end))
+    return toy.loss(theta, old) + toy.loss(theta, new)
+
+
+kinds = {"SGD": torch.zeros_like, "diagonal": lambda H: H.diag().diag(), "whole": torch.clone}
+joint = {n: torch.stack([joint_after(d, keep) for d in (0, 15, 45)]) for n, keep in kinds.items()}
+for name, losses in joint.items():
+    print("{}: {:.2f} at 0°, {:.2f} at 15°, {:.2f} at 45°".format(name, *losses))
+assert max(joint["SGD"].std(), joint["whole"].std()) < 1e-9
+assert (joint["diagonal"].diff() > 0).all()
+assert 1.5 * joint["whole"][-1] < joint["diagonal"][-1] < joint["SGD"][-1]
+
+# %% [markdown]
+# At 45° both entries of the diagonal are equal, and the penalty no longer knows the valley's
+# direction. It still beats SGD, but only by shortening the move.
+#
+# ```{solution-end}
+# ```

@@ -33,7 +33,7 @@ import torch
 from torch.func import grad
 from torch.testing import assert_close
 
-from amphibian_lib import AGEM, CLSER, DERPP, ER, GEM, MER
+from amphibian_lib import AGEM, CLSER, DERPP, ER, GEM, MER, exercises
 from amphibian_lib.chapters import read_parameters
 from amphibian_lib.report import figures, tables, toy
 from amphibian_lib.report.comparison import comparison
@@ -503,3 +503,116 @@ if parameters.profile == "reduced":
 # - All six need old samples, and enough of them.
 #
 # The [next chapter](regularisation.ipynb) keeps none, and summarises the past in a penalty.
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} What does ER minimise? (derivation, 20 min)
+# :label: er-weights
+#
+# Tasks are of equal length, and task $t$ is about to end. ER joins $b$ new samples to $r$ replayed
+# ones. What weight does each task have in the expected loss of {eq}`replay-er`? Is that the
+# objective {eq}`joint-objective`? Would more slots help? Check by simulating a `Reservoir` of task
+# numbers.
+# ```
+
+# %% [markdown]
+# ```{solution-start} er-weights
+# :class: dropdown
+# ```
+#
+# By {eq}`replay-reservoir`, a replayed sample comes from each task with probability $1/t$. So an
+# old task has the weight $r / (t (b + r))$, and the current one has $b / (b + r)$ more. The current
+# task counts $1 + t b / r$ times as much as an old one, where the objective counts them equally.
+#
+# The bias grows along the stream. The number of slots does not appear: more of them reduce the
+# variance only. With $b = r$ and four tasks, the ratio should be 5.
+
+# %%
+torch.manual_seed(parameters.seed)
+counts = torch.zeros(4)
+for _ in range(300):
+    reservoir = Reservoir(8)
+    reservoir.offer(torch.arange(4.0).repeat_interleave(8))
+    joined = torch.cat([torch.full([8], 3.0), reservoir.draw(8)])
+    counts += joined.long().bincount(minlength=4)
+assert_close(counts / counts.sum(), torch.tensor([1, 1, 1, 5]) / 8, atol=0.025, rtol=0)
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} GEM, exactly (code, 30 min)
+# :label: exact-gem
+#
+# Our `gem` iterates, and has a margin. Solve {eq}`replay-constraint` exactly, for a few old tasks
+# whose gradients, the rows of `G`, are independent. Start by asking what $\tilde g$ would be if you
+# knew which constraints hold with equality. Why does nobody do this for twenty tasks?
+# ```
+
+
+# %%
+def exact_gem(g, G):
+    raise NotImplementedError
+
+
+exercises.check("exact-gem", exact_gem)
+
+# %% [markdown]
+# ```{solution-start} exact-gem
+# :class: dropdown
+# ```
+#
+# If we knew the tight constraints, $\tilde g$ would be $g$ less its projection on their rows. So we
+# try every subset, and keep the nearest result that breaks no constraint. The number of subsets
+# doubles with each task.
+
+
+# %%
+def exact_gem(g, G):
+    subsets = [G[torch.tensor(tight)] for tight in product([False, True], repeat=len(G))]
+    candidates = [g - torch.linalg.pinv(rows) @ rows @ g for rows in subsets]
+    allowed = [bent for bent in candidates if (G @ bent > -1e-9).all()]
+    return min(allowed, key=lambda bent: (bent - g).norm())
+
+
+exercises.check("exact-gem", exact_gem)
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} Replay at equal memory (experiment, 20 min)
+# :label: equal-memory
+#
+# ER ended above Amphibian, but it was given more memory. Work out from the records how many images
+# fit in the bytes that Amphibian's scales take, and run ER with that many. Does it still forget as
+# little? What would change if each image were stored in a quarter of the bytes?
+# ```
+
+# %% [markdown]
+# ```{solution-start} equal-memory
+# :class: dropdown
+# ```
+#
+# Each record has its memory in bytes. Our images take four bytes a pixel, and one would do, so we
+# also try four times as many.
+
+# %% tags=["nbval-ignore-output"]
+each = runs["er"]["memory"]["extra_bytes"] / runs["er"]["settings"]["memory"]
+slots = int(runs["amphibian"]["memory"]["extra_bytes"] / each)
+equal, packed = (
+    parameters.run(method="er", tasks=length, settings={"memory": n}) for n in (slots, 4 * slots)
+)
+if parameters.profile == "reduced":
+    assert equal["bwt"] < min(runs["amphibian"]["bwt"], packed["bwt"])
+tables.results_table([equal, packed, runs["amphibian"]]).round(1)
+
+# %% [markdown]
+# At equal bytes, ER forgets more than Amphibian. With four times the images, it forgets less than
+# before. So a comparison at equal memory depends on how the samples are stored, and should say so.
+#
+# ```{solution-end}
+# ```

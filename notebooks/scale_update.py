@@ -376,3 +376,100 @@ assert not toy.loss(unstable.weights[-1], tasks[0]) < 1  # large, or not a numbe
 #   means that no old task is guaranteed its protection.
 #
 # The [next chapter](from_scratch.ipynb) writes the update for a real network, and bounds it.
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} Where a scale settles (derivation, 25 min)
+# :label: scale-fixed-point
+#
+# Take a quadratic loss with a diagonal Hessian, and one inner step on the whole batch. Hold the
+# weights still, at a distance $d$ from the minimum along an axis of curvature $h$. Find the
+# alignment as a function of $\lambda$, and the value at which $\lambda$ settles. For which $\eta$
+# does it settle? What does that say about task 1, started from $w_1 = 1$?
+# ```
+
+# %% [markdown]
+# ```{solution-start} scale-fixed-point
+# :class: dropdown
+# ```
+#
+# The inner gradient is $S = h d$, and the step leaves a distance of $(1 - \lambda h) d$. So for a
+# positive scale,
+#
+# $$
+# A = h^2 d^2 \, (1 - \lambda h).
+# $$
+#
+# It vanishes at $\lambda = 1/h$, the rate of Newton's method: steep directions get small scales.
+# Each update multiplies $\lambda - 1/h$ by $1 - \eta h^3 d^2$, so it settles if $\eta h^3 d^2 < 2$.
+# With $h = 4$ and $d = 1$, that needs $\eta < 1/32$, and we used $1/2$. The bound depends on the
+# distance, so no one $\eta$ is safe from every start.
+
+# %%
+whole, h = tasks[0][0][None], torch.tensor([4, 1 / 4])  # a batch with one part
+point = torch.linalg.lstsq(*toy.split(whole)).solution + 1  # d = 1 along both axes
+trial = torch.tensor([0.2, 0.2])
+assert_close(glance(point, trial, whole)[2], h**2 * (1 - trial * h))
+
+for eta, settles in (0.9 / 32, True), (1.1 / 32, False):
+    scale = trial
+    for _ in range(40):
+        scale = glance(point, scale, whole, eta)[1]
+    assert (abs(scale[0] - 1 / 4) < 1e-3) == settles
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} What is a negative scale for? (experiment, 25 min)
+# :label: below-zero
+#
+# There are two simpler ways to treat a scale that falls below zero. *Floor* it: set it to zero
+# after each update. Or *lock* it: use the true derivative of $\lambda_+$, so that it never moves
+# again. Predict what each does on task 2 and on the rival task, after task 1. Then run all three
+# rules.
+# ```
+
+# %% [markdown]
+# ```{solution-start} below-zero
+# :class: dropdown
+# ```
+#
+# A floor keeps no record of how strong the evidence was, so any positive alignment reopens the
+# scale. A lock ignores all later evidence.
+
+
+# %%
+def outcome(second, rule):
+    theta, scales = origin, initial
+    for batch in torch.cat([tasks[0], second]):
+        _, S, G = inner_loop(theta, scales, batch)
+        scales = rule(scales, 0.5 * G * S)
+        theta = theta - scales.relu() * G
+    return toy.loss(theta, tasks[0]), toy.loss(theta, second), *scales
+
+
+rules = {
+    "Amphibian": lambda scales, change: scales + change,
+    "floor": lambda scales, change: (scales + change).relu(),
+    "lock": lambda scales, change: scales + change * (scales > 0),
+}
+usual, hard = ({n: outcome(t, rule) for n, rule in rules.items()} for t in (tasks[1], rival))
+for title, outcomes in ("Task 2", usual), ("Rival", hard):
+    for name, row in outcomes.items():
+        print("{}, {}: losses {:.2f} and {:.2f}, λ = ({:.2f}, {:.2f})".format(title, name, *row))
+assert max(row[0] for row in usual.values()) < 0.6
+assert 0 < usual["floor"][2] < usual["floor"][3] / 3
+assert hard["lock"][0] < 0.01 < 0.45 < hard["lock"][1]
+assert max(hard["floor"][1], hard["Amphibian"][1]) < 0.01
+
+# %% [markdown]
+# The lock keeps task 1, and cannot learn the rival at all. The floor may surprise you. It does
+# reopen $\lambda_1$ on task 2, and forgets no more for it, because $\lambda_2$ is several times
+# larger. So in this example the *ratio* of the scales protects task 1, and the depth below zero is
+# not needed.
+#
+# ```{solution-end}
+# ```
