@@ -54,6 +54,9 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("folder", type=Path, metavar="DIR", help="subfolders are read too")
     formats = "text", "csv", "markdown", "latex"
     report.add_argument("--format", choices=formats, default="text", help="default: text")
+    chapters = add("chapters", commands.chapters)
+    chapters.add_argument("folder", type=Path, metavar="DIR", help="no file in it is overwritten")
+    chapters.add_argument("--student", action="store_true", help="leave out the solutions")
     add("list", commands.listing)
     return parser
 

@@ -45,6 +45,18 @@ def report(folder: Path, format: str) -> None:
     _print(report(folder, format).removesuffix("\n"))
 
 
+def chapters(folder: Path, student: bool) -> None:
+    """copy the book's chapters into a folder, as notebooks to run"""
+    from amphibian_lib.handout import copy_chapters
+
+    copies = copy_chapters(folder, student)
+    _print(f"{folder}: {len(copies.written)} written, {len(copies.unchanged)} already up to date.")
+    for path in copies.kept:
+        _print(f"Kept {path.name}, which differs. Move it away to get a fresh copy.")
+    if student and copies.kept:
+        _print("A file that was kept may hold solutions.")
+
+
 def listing() -> None:
     """show the methods, their settings, the benchmarks and the presets"""
     from amphibian_lib.experiments.benchmarks import BENCHMARKS

@@ -1,11 +1,8 @@
 """Records as tables and figures."""
 
-from pathlib import Path
-
+from amphibian_lib.bundled import RESULTS as RESULTS
 from amphibian_lib.errors import InputError
 from amphibian_lib.experiments.records import DIVERGED, Record, read_records
-
-RESULTS = Path(__file__).parents[2] / "results"
 
 
 def stored(study: str, **wanted: object) -> list[Record]:
