@@ -37,5 +37,6 @@ parts:
       - file: book/records
       - file: book/library
       - file: book/speed
+      - file: book/teaching
       - file: book/api
       - file: book/bibliography
