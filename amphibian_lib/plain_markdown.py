@@ -9,7 +9,7 @@ from amphibian_lib.bundled import PACKAGE
 
 TARGET = re.compile(r"^\((\S+)\)=$\n?", re.M)
 EQUATION = re.compile(r"^\$\$ \((\S+)\)$", re.M)
-EXERCISE = re.compile(r"^```\{exercise\}.*\n:label: (\S+)", re.M)
+EXERCISE = re.compile(r"^:label: (\S+)$", re.M)
 DIRECTIVE = re.compile(
     r"^(?P<fence>`{3,}|:{3,})\{(?P<name>[\w-]+)\} *(?P<argument>[^\n]*)\n"
     r"(?P<options>(?::\w[^\n]*\n)*)(?P<body>.*?)^(?P=fence)$",
@@ -55,9 +55,9 @@ class Translator:
         name, argument, body = found["name"], found["argument"], found["body"].strip()
         options = dict(re.findall(r"^:([\w-]+): *(.*)", found["options"], re.M))
         if name == "exercise":
-            return f"### Exercise {self.numbers[options['label']]}: {argument}\n\n{body}"
+            return f"### Exercise: {argument}\n\n{body}"
         if name == "solution-start":
-            return f"#### Solution to exercise {self.numbers[argument]}"
+            return "#### Solution"
         if name == "solution-end":
             return ""
         if name == "literalinclude":

@@ -382,11 +382,13 @@ plt.show()
 # %% [markdown]
 # ## Exercises
 #
-# ```{exercise} The next term (derivation, 30 min)
+# ```{exercise} The next term
 # :label: next-order
+# :nonumber:
 #
-# Carry {eq}`aligned-objective` one order further: find the terms of $L$ that are quadratic in
-# $\Lambda$. There are two kinds. Check your answer with `errors` and `slope`, which should now give
+# *Derivation, 30 min.* Carry {eq}`aligned-objective` one order further: find the terms of $L$ that
+# are quadratic in $\Lambda$. There are two kinds. Check your answer with `errors` and `slope`,
+# which should now give
 # 3. Pass `slope` the errors from the fourth on, since the smallest are lost in rounding. Which term
 # can tell one order of the parts from another?
 # ```
@@ -425,11 +427,12 @@ assert slope(errors(L, second_order)[3:]) == 3
 # ```
 
 # %% [markdown]
-# ```{exercise} Agreement between distinct parts (code, 20 min)
+# ```{exercise} Agreement between distinct parts
 # :label: distinct-pairs
+# :nonumber:
 #
-# The sum in {eq}`pairwise` includes each part paired with itself. Return the mean of
-# $\bar g_{i,m} \, \bar g_{i',m}$ over the pairs with $i \ne i'$, for each direction $m$, in time
+# *Code, 20 min.* The sum in {eq}`pairwise` includes each part paired with itself. Return the mean
+# of $\bar g_{i,m} \, \bar g_{i',m}$ over the pairs with $i \ne i'$, for each direction $m$, in time
 # linear in $k$. `g` has a row for each part. Compare it with the mean over all pairs, on
 # `at_origin`. Which of the two can be negative?
 # ```

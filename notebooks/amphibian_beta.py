@@ -230,13 +230,14 @@ for task in range(3):
 # %% [markdown]
 # ## Exercises
 #
-# ```{exercise} How much gets learned? (derivation, 25 min)
+# ```{exercise} How much gets learned?
 # :label: beta-fixed-point
+# :nonumber:
 #
-# Hold the scales fixed. On the rival task only $w_1$ matters, and every sample gives it a curvature
-# of $h = 1/4$. What share of the way from the anchor to that task's solution does $w_1$ go in the
-# end? Remember that $G$ is taken after $k = 4$ inner steps. Does a larger scale always learn more?
-# Check with `learn_task` and `eta=0`.
+# *Derivation, 25 min.* Hold the scales fixed. On the rival task only $w_1$ matters, and every
+# sample gives it a curvature of $h = 1/4$. What share of the way from the anchor to that task's
+# solution does $w_1$ go in the end? Remember that $G$ is taken after $k = 4$ inner steps. Does a
+# larger scale always learn more? Check with `learn_task` and `eta=0`.
 # ```
 
 # %% [markdown]
@@ -269,13 +270,14 @@ assert shares[0.8] > max(shares[0.2], shares[2.0])
 # ```
 
 # %% [markdown]
-# ```{exercise} Pull only where it is closed (experiment, 20 min)
+# ```{exercise} Pull only where it is closed
 # :label: selective-pull
+# :nonumber:
 #
-# The pull holds back cheap directions along with costly ones. But the scales at the end of task 1
-# already say which are costly. Apply $\beta = 0.3$ only to the weights whose scales were off then:
-# `learn_task` accepts a vector for `beta`. Compare this with no pull and with the usual one, on
-# both second tasks. What does it repair, and what can it not?
+# *Experiment, 20 min.* The pull holds back cheap directions along with costly ones. But the scales
+# at the end of task 1 already say which are costly. Apply $\beta = 0.3$ only to the weights whose
+# scales were off then: `learn_task` accepts a vector for `beta`. Compare this with no pull and with
+# the usual one, on both second tasks. What does it repair, and what can it not?
 # ```
 
 # %% [markdown]

@@ -207,12 +207,14 @@ if parameters.profile == "reduced":
 # %% [markdown]
 # ## Exercises
 #
-# ```{exercise} Learned, or kept? (derivation, 10 min)
+# ```{exercise} Learned, or kept?
 # :label: split-the-score
+# :nonumber:
 #
-# Let $D$ be the mean of the diagonal of $R$: how well tasks are known when they are learned. Write
-# ACC in terms of $D$, BWT and $T$. Use this to split Amphibian's lead over SGD into a part due to
-# learning and a part due to keeping. Can two methods have equal ACC and very different BWT?
+# *Derivation, 10 min.* Let $D$ be the mean of the diagonal of $R$: how well tasks are known when
+# they are learned. Write ACC in terms of $D$, BWT and $T$. Use this to split Amphibian's lead over
+# SGD into a part due to learning and a part due to keeping. Can two methods have equal ACC and very
+# different BWT?
 # ```
 
 # %% [markdown]
@@ -249,14 +251,15 @@ if parameters.profile == "reduced":
 # ```
 
 # %% [markdown]
-# ```{exercise} Forgetting from the peak (code, 15 min)
+# ```{exercise} Forgetting from the peak
 # :label: peak-forgetting
+# :nonumber:
 #
-# BWT measures from the moment a task was learned. It misses a task that first improves and then
-# falls. Write a measure that takes each old task's best accuracy *before* the last row, subtracts
-# its final accuracy, and averages over the old tasks. `R` is a NumPy array with NaN above the
-# diagonal. Which is larger, this measure or $-\mathrm{BWT}$? What does noise in the test scores do
-# to it?
+# *Code, 15 min.* BWT measures from the moment a task was learned. It misses a task that first
+# improves and then falls. Write a measure that takes each old task's best accuracy *before* the
+# last row, subtracts its final accuracy, and averages over the old tasks. `R` is a NumPy array with
+# NaN above the diagonal. Which is larger, this measure or $-\mathrm{BWT}$? What does noise in the
+# test scores do to it?
 # ```
 
 
@@ -299,11 +302,12 @@ print(f"No forgetting, and noise of 2 points: the measure averages {bias:.1f}")
 # ```
 
 # %% [markdown]
-# ```{exercise} Would smaller steps do? (experiment, 20 min)
+# ```{exercise} Would smaller steps do?
 # :label: smaller-steps
+# :nonumber:
 #
-# A sceptic says that Amphibian only takes smaller steps, and that SGD at a lower rate would do as
-# well. Decide what result would prove the sceptic right. Then test it, with
+# *Experiment, 20 min.* A sceptic says that Amphibian only takes smaller steps, and that SGD at a
+# lower rate would do as well. Decide what result would prove the sceptic right. Then test it, with
 # `parameters.run(method="sgd", settings={"lr": ...})`.
 # ```
 

@@ -308,10 +308,11 @@ assert torch.equal(augmented.batch(0, 0)[0], augmented.batch(0, 0)[0])
 # %% [markdown]
 # ## Exercises
 #
-# ```{exercise} Any weighting of the steps (code, 20 min)
+# ```{exercise} Any weighting of the steps
 # :label: weighted-alignment
+# :nonumber:
 #
-# Algorithm 1 and the authors' code are two cases of the meta-loss
+# *Code, 20 min.* Algorithm 1 and the authors' code are two cases of the meta-loss
 # $\sum_i w_i \, \ell(\theta_i; B)$. Return its first-order alignment $A$ for one linear layer, with
 # a scale for each input. The inner gradients `g` and the outer gradients `G` have the shape (steps,
 # outputs, inputs), and `weights` holds the $w_i$. With equal weights, which inner gradient has the
@@ -348,12 +349,14 @@ exercises.check("weighted-alignment", weighted_alignment)
 # ```
 
 # %% [markdown]
-# ```{exercise} Averaging at zero scales (derivation, 20 min)
+# ```{exercise} Averaging at zero scales
 # :label: averaged-limit
+# :nonumber:
 #
-# With the meta-loss at the last step, the alignment at zero scales is $k \bar G^2$, which is never
-# negative. Find the same limit for {eq}`averaged`, ignoring the clamp. Is it still never negative?
-# What is its mean over the orders of the parts? Check with `meta_gradients`.
+# *Derivation, 20 min.* With the meta-loss at the last step, the alignment at zero scales is
+# $k \bar G^2$, which is never negative. Find the same limit for {eq}`averaged`, ignoring the clamp.
+# Is it still never negative? What is its mean over the orders of the parts? Check with
+# `meta_gradients`.
 # ```
 
 # %% [markdown]
@@ -385,12 +388,13 @@ for n in start:
 # ```
 
 # %% [markdown]
-# ```{exercise} A fair trial for Algorithm 1 (experiment, 25 min)
+# ```{exercise} A fair trial for Algorithm 1
 # :label: retune-algorithm-1
+# :nonumber:
 #
-# We judged Algorithm 1 at rates that were chosen for another rule. Use `first_task`, with the
-# settings in `printed`, to search over `scale_init` and `scale_lr`. Can the printed rule learn the
-# first task at all? What may you conclude from the best score that you find?
+# *Experiment, 25 min.* We judged Algorithm 1 at rates that were chosen for another rule. Use
+# `first_task`, with the settings in `printed`, to search over `scale_init` and `scale_lr`. Can the
+# printed rule learn the first task at all? What may you conclude from the best score that you find?
 # ```
 
 # %% [markdown]

@@ -297,13 +297,14 @@ assert_close(projected @ new, G @ new / 2)
 # %% [markdown]
 # ## Exercises
 #
-# ```{exercise} Scales as a change of units (derivation, 20 min)
+# ```{exercise} Scales as a change of units
 # :label: scales-as-units
+# :nonumber:
 #
-# Show that the step {eq}`column-step`, with positive scales, is plain gradient descent at a rate of
-# 1 on a layer whose inputs have been rescaled. By what? Use this to find when repeated steps on the
-# squared error of a batch $X$, with a row for each sample, converge. Is it enough that each scale
-# would be stable if it were the only one switched on?
+# *Derivation, 20 min.* Show that the step {eq}`column-step`, with positive scales, is plain
+# gradient descent at a rate of 1 on a layer whose inputs have been rescaled. By what? Use this to
+# find when repeated steps on the squared error of a batch $X$, with a row for each sample,
+# converge. Is it enough that each scale would be stable if it were the only one switched on?
 # ```
 
 # %% [markdown]
@@ -336,12 +337,13 @@ for scale, converges in (1.8 / n, True), (2.2 / n, False):
 # ```
 
 # %% [markdown]
-# ```{exercise} Scales in another basis (code, 15 min)
+# ```{exercise} Scales in another basis
 # :label: step-in-a-basis
+# :nonumber:
 #
-# Generalise {eq}`column-step` to any orthonormal basis of the input space, given as the columns of
-# `basis`, with one scale for each. Return $\Delta W$. Then choose a basis and scales that learn
-# $x = (1, 0)$ in one step, and leave the response to $x' = (1, 1)$ alone.
+# *Code, 15 min.* Generalise {eq}`column-step` to any orthonormal basis of the input space, given as
+# the columns of `basis`, with one scale for each. Return $\Delta W$. Then choose a basis and scales
+# that learn $x = (1, 0)$ in one step, and leave the response to $x' = (1, 1)$ alone.
 # ```
 
 

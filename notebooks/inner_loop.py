@@ -319,13 +319,14 @@ plt.show()
 # %% [markdown]
 # ## Exercises
 #
-# ```{exercise} When the outer gradient points uphill (derivation, 20 min)
+# ```{exercise} When the outer gradient points uphill
 # :label: uphill
+# :nonumber:
 #
-# Take $k$ steps at a rate $\alpha$ on a quadratic loss, and score the result on the same data.
-# Along an eigenvector of $H$ with curvature $h$, find the exact meta-gradient and the outer
-# gradient $G$. For which $\alpha$ and $k$ do they point opposite ways? Can that happen while the
-# inner loop converges? Test your answer on task 1.
+# *Derivation, 20 min.* Take $k$ steps at a rate $\alpha$ on a quadratic loss, and score the result
+# on the same data. Along an eigenvector of $H$ with curvature $h$, find the exact meta-gradient and
+# the outer gradient $G$. For which $\alpha$ and $k$ do they point opposite ways? Can that happen
+# while the inner loop converges? Test your answer on task 1.
 # ```
 
 # %% [markdown]
@@ -362,13 +363,14 @@ for alpha, k, opposed in (0.2, 3, False), (0.4, 2, False), (0.4, 3, True):
 # ```
 
 # %% [markdown]
-# ```{exercise} The exact gradient of the scales (code, 30 min)
+# ```{exercise} The exact gradient of the scales
 # :label: exact-scale-gradient
+# :nonumber:
 #
-# We backpropagated to $\theta_0$. Extend that pass to return $\partial L / \partial \lambda$,
-# without autograd. You are given the inner gradients `g`, with a row for each step, their Hessians
-# `H`, the outer gradient `G` and the `scales`. Treat $\Lambda$ as a weight that all the layers
-# share.
+# *Code, 30 min.* We backpropagated to $\theta_0$. Extend that pass to return
+# $\partial L / \partial \lambda$, without autograd. You are given the inner gradients `g`, with a
+# row for each step, their Hessians `H`, the outer gradient `G` and the `scales`. Treat $\Lambda$ as
+# a weight that all the layers share.
 # ```
 
 
@@ -406,12 +408,14 @@ exercises.check("exact-scale-gradient", exact_scale_gradient)
 # ```
 
 # %% [markdown]
-# ```{exercise} Was it the order? (experiment, 15 min)
+# ```{exercise} Was it the order?
 # :label: order-of-parts
+# :nonumber:
 #
-# On the first batch of task 1, from the origin, switching $\lambda_1$ off lowered the meta-loss.
-# But the inner loop takes the samples in one of 24 orders. Try them all, with both scales at 0.25,
-# and then at 0.01. Does the verdict on $\lambda_1$ depend on the order? Does its size?
+# *Experiment, 15 min.* On the first batch of task 1, from the origin, switching $\lambda_1$ off
+# lowered the meta-loss. But the inner loop takes the samples in one of 24 orders. Try them all,
+# with both scales at 0.25, and then at 0.01. Does the verdict on $\lambda_1$ depend on the order?
+# Does its size?
 # ```
 
 # %% [markdown]

@@ -383,13 +383,14 @@ pd.DataFrame(rows, ["measured transfer (%)", "published (%)"]).T.rename_axis("me
 torch.set_default_dtype(torch.float64)
 
 # %% [markdown]
-# ```{exercise} What rehearsal tells the rates (derivation, 20 min)
+# ```{exercise} What rehearsal tells the rates
 # :label: rehearsed-rates
+# :nonumber:
 #
-# Take one inner step, on the whole batch $B$, and let $Q$ be $B$ with as many replayed samples $R$.
-# Ignore the clipping. Find $-\nabla_r L$ at $r = 0$, in terms of the gradients $g_B$ and $g_R$.
-# When does a rate fall? Could it fall there without rehearsal? At task 1's solution, does replaying
-# task 1 give any warning about $w_1$?
+# *Derivation, 20 min.* Take one inner step, on the whole batch $B$, and let $Q$ be $B$ with as many
+# replayed samples $R$. Ignore the clipping. Find $-\nabla_r L$ at $r = 0$, in terms of the
+# gradients $g_B$ and $g_R$. When does a rate fall? Could it fall there without rehearsal? At task
+# 1's solution, does replaying task 1 give any warning about $w_1$?
 # ```
 
 # %% [markdown]
@@ -421,13 +422,14 @@ for point, signs in ([0.0, 2.0], [1, 1]), ([0.5, 2.5], [-1, 1]):
 # ```
 
 # %% [markdown]
-# ```{exercise} Did Meta-SGD know? (experiment, 20 min)
+# ```{exercise} Did Meta-SGD know?
 # :label: borrowed-rates
+# :nonumber:
 #
-# Meta-SGD forgets in the example with two weights. Either its rates hold nothing useful, or it
-# fails to use them. Tell these apart. Train it on task 1, freeze its rates, and learn task 2 by
-# plain gradient steps at those rates. Choose controls that separate the rates' *size* from their
-# *pattern*.
+# *Experiment, 20 min.* Meta-SGD forgets in the example with two weights. Either its rates hold
+# nothing useful, or it fails to use them. Tell these apart. Train it on task 1, freeze its rates,
+# and learn task 2 by plain gradient steps at those rates. Choose controls that separate the rates'
+# *size* from their *pattern*.
 # ```
 
 # %% [markdown]

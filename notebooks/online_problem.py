@@ -255,12 +255,14 @@ assert scores == {0.25: (75, -50), 0: (0, 0)}
 # %% [markdown]
 # ## Exercises
 #
-# ```{exercise} The cheapest move (derivation, 20 min)
+# ```{exercise} The cheapest move
 # :label: cheapest-move
+# :nonumber:
 #
-# From $(0, 2)$, task 2 is solved by any move with $a \cdot \Delta = 2$, where $a = (1, 1)$. Take
-# $g = 0$ in {eq}`forgetting-cost`, and find the move that costs task 1 least. Is it the move along
-# $w_2$ alone? If each weight had a learning rate of its own, which rates would make SGD take it?
+# *Derivation, 20 min.* From $(0, 2)$, task 2 is solved by any move with $a \cdot \Delta = 2$, where
+# $a = (1, 1)$. Take $g = 0$ in {eq}`forgetting-cost`, and find the move that costs task 1 least. Is
+# it the move along $w_2$ alone? If each weight had a learning rate of its own, which rates would
+# make SGD take it?
 # ```
 
 # %% [markdown]
@@ -293,13 +295,14 @@ assert_close(theta - solved, cheapest, atol=0.03, rtol=0)
 # ```
 
 # %% [markdown]
-# ```{exercise} Where descent ends (code, 20 min)
+# ```{exercise} Where descent ends
 # :label: sgd-limit
+# :nonumber:
 #
-# A task with fewer independent inputs than weights has many solutions. Return the one that gradient
-# descent on the squared error reaches from `theta`, at a small rate, with no loop. The rows of `x`
-# are the inputs. They may repeat, with different targets `y`. Then use your function to predict
-# what happens if the two tasks alternate for ever, each trained to its end.
+# *Code, 20 min.* A task with fewer independent inputs than weights has many solutions. Return the
+# one that gradient descent on the squared error reaches from `theta`, at a small rate, with no
+# loop. The rows of `x` are the inputs. They may repeat, with different targets `y`. Then use your
+# function to predict what happens if the two tasks alternate for ever, each trained to its end.
 # ```
 
 

@@ -433,11 +433,12 @@ if parameters.profile == "reduced":
 torch.set_default_dtype(torch.float64)
 
 # %% [markdown]
-# ```{exercise} What the threshold guarantees (derivation, 20 min)
+# ```{exercise} What the threshold guarantees
 # :label: harm-bound
+# :nonumber:
 #
-# Suppose that {eq}`proj-energy` holds, and that all later steps add up to $\Delta W$. Bound the
-# total squared change in the layer's responses to the old inputs,
+# *Derivation, 20 min.* Suppose that {eq}`proj-energy` holds, and that all later steps add up to
+# $\Delta W$. Bound the total squared change in the layer's responses to the old inputs,
 # $\lVert R \, \Delta W^\top \rVert^2$. Test your bound on the example's projected path, with
 # $\varepsilon = 0.98$. It fails. Why?
 # ```
@@ -469,13 +470,15 @@ assert_close(harm, (1 - 16 / 17) * most)
 # ```
 
 # %% [markdown]
-# ```{exercise} A projector with no task boundaries (code, 25 min)
+# ```{exercise} A projector with no task boundaries
 # :label: online-projector
+# :nonumber:
 #
-# These methods wait for a task to end, and then need its data again. Avoid both. Keep the soft
-# projector $Q = (I + P \sum x x^\top)^{-1}$, where the sum is over all inputs so far. Given $Q$ and
-# one new input `x`, return the new $Q$ in $O(n^2)$ operations, with no inverse and no solve. What
-# does it become as $P$ grows? What goes wrong if it is used on the task that it is absorbing?
+# *Code, 25 min.* These methods wait for a task to end, and then need its data again. Avoid both.
+# Keep the soft projector $Q = (I + P \sum x x^\top)^{-1}$, where the sum is over all inputs so far.
+# Given $Q$ and one new input `x`, return the new $Q$ in $O(n^2)$ operations, with no inverse and no
+# solve. What does it become as $P$ grows? What goes wrong if it is used on the task that it is
+# absorbing?
 # ```
 
 

@@ -372,13 +372,14 @@ if parameters.profile == "reduced":
 torch.set_default_dtype(torch.float64)
 
 # %% [markdown]
-# ```{exercise} Work done by noise (derivation, 25 min)
+# ```{exercise} Work done by noise
 # :label: noisy-work
+# :nonumber:
 #
-# First derive the work $h D^2 / (2 - \alpha h)$ that we quoted for SGD on a bowl. Then let the
-# weight start at the bottom, and add independent noise of variance $\sigma^2$ to each gradient. How
-# much work does {eq}`reg-work` credit it with for each step, in the long run? What does SI make of
-# a weight that the loss does not depend on at all, if its gradient is noisy?
+# *Derivation, 25 min.* First derive the work $h D^2 / (2 - \alpha h)$ that we quoted for SGD on a
+# bowl. Then let the weight start at the bottom, and add independent noise of variance $\sigma^2$ to
+# each gradient. How much work does {eq}`reg-work` credit it with for each step, in the long run?
+# What does SI make of a weight that the loss does not depend on at all, if its gradient is noisy?
 # ```
 
 # %% [markdown]
@@ -418,12 +419,13 @@ for D, sigma, expected in (
 # ```
 
 # %% [markdown]
-# ```{exercise} The Fisher of a softmax layer (code, 20 min)
+# ```{exercise} The Fisher of a softmax layer
 # :label: softmax-fisher
+# :nonumber:
 #
-# A layer has the logits $W x$. Find {eq}`reg-fisher` for every entry of $W$ in closed form, with no
-# autograd and no loop over labels. The rows of `x` are the inputs. What happens to EWC's protection
-# as the layer becomes sure of its answers?
+# *Code, 20 min.* A layer has the logits $W x$. Find {eq}`reg-fisher` for every entry of $W$ in
+# closed form, with no autograd and no loop over labels. The rows of `x` are the inputs. What
+# happens to EWC's protection as the layer becomes sure of its answers?
 # ```
 
 
@@ -466,13 +468,14 @@ assert softmax_fisher(100 * W, x).sum() < softmax_fisher(W, x).sum() / 10
 # ```
 
 # %% [markdown]
-# ```{exercise} Turn the valley (experiment, 20 min)
+# ```{exercise} Turn the valley
 # :label: turned-valley
+# :nonumber:
 #
-# Rotate the inputs of both tasks, and the anchor, by the same angle. The problem is unchanged but
-# for its coordinates. Learn task 2 with the penalty {eq}`reg-penalty`, using the exact diagonal of
-# task 1's Hessian, at angles from 0° to 45°. How does the sum of the two losses change? What would
-# SGD do, or a penalty with the whole Hessian?
+# *Experiment, 20 min.* Rotate the inputs of both tasks, and the anchor, by the same angle. The
+# problem is unchanged but for its coordinates. Learn task 2 with the penalty {eq}`reg-penalty`,
+# using the exact diagonal of task 1's Hessian, at angles from 0° to 45°. How does the sum of the
+# two losses change? What would SGD do, or a penalty with the whole Hessian?
 # ```
 
 # %% [markdown]

@@ -507,13 +507,14 @@ if parameters.profile == "reduced":
 # %% [markdown]
 # ## Exercises
 #
-# ```{exercise} What does ER minimise? (derivation, 20 min)
+# ```{exercise} What does ER minimise?
 # :label: er-weights
+# :nonumber:
 #
-# Tasks are of equal length, and task $t$ is about to end. ER joins $b$ new samples to $r$ replayed
-# ones. What weight does each task have in the expected loss of {eq}`replay-er`? Is that the
-# objective {eq}`joint-objective`? Would more slots help? Check by simulating a `Reservoir` of task
-# numbers.
+# *Derivation, 20 min.* Tasks are of equal length, and task $t$ is about to end. ER joins $b$ new
+# samples to $r$ replayed ones. What weight does each task have in the expected loss of
+# {eq}`replay-er`? Is that the objective {eq}`joint-objective`? Would more slots help? Check by
+# simulating a `Reservoir` of task numbers.
 # ```
 
 # %% [markdown]
@@ -543,12 +544,14 @@ assert_close(counts / counts.sum(), torch.tensor([1, 1, 1, 5]) / 8, atol=0.025, 
 # ```
 
 # %% [markdown]
-# ```{exercise} GEM, exactly (code, 30 min)
+# ```{exercise} GEM, exactly
 # :label: exact-gem
+# :nonumber:
 #
-# Our `gem` iterates, and has a margin. Solve {eq}`replay-constraint` exactly, for a few old tasks
-# whose gradients, the rows of `G`, are independent. Start by asking what $\tilde g$ would be if you
-# knew which constraints hold with equality. Why does nobody do this for twenty tasks?
+# *Code, 30 min.* Our `gem` iterates, and has a margin. Solve {eq}`replay-constraint` exactly, for a
+# few old tasks whose gradients, the rows of `G`, are independent. Start by asking what $\tilde g$
+# would be if you knew which constraints hold with equality. Why does nobody do this for twenty
+# tasks?
 # ```
 
 
@@ -584,12 +587,14 @@ exercises.check("exact-gem", exact_gem)
 # ```
 
 # %% [markdown]
-# ```{exercise} Replay at equal memory (experiment, 20 min)
+# ```{exercise} Replay at equal memory
 # :label: equal-memory
+# :nonumber:
 #
-# ER ended above Amphibian, but it was given more memory. Work out from the records how many images
-# fit in the bytes that Amphibian's scales take, and run ER with that many. Does it still forget as
-# little? What would change if each image were stored in a quarter of the bytes?
+# *Experiment, 20 min.* ER ended above Amphibian, but it was given more memory. Work out from the
+# records how many images fit in the bytes that Amphibian's scales take, and run ER with that many.
+# Does it still forget as little? What would change if each image were stored in a quarter of the
+# bytes?
 # ```
 
 # %% [markdown]

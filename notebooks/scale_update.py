@@ -380,13 +380,14 @@ assert not toy.loss(unstable.weights[-1], tasks[0]) < 1  # large, or not a numbe
 # %% [markdown]
 # ## Exercises
 #
-# ```{exercise} Where a scale settles (derivation, 25 min)
+# ```{exercise} Where a scale settles
 # :label: scale-fixed-point
+# :nonumber:
 #
-# Take a quadratic loss with a diagonal Hessian, and one inner step on the whole batch. Hold the
-# weights still, at a distance $d$ from the minimum along an axis of curvature $h$. Find the
-# alignment as a function of $\lambda$, and the value at which $\lambda$ settles. For which $\eta$
-# does it settle? What does that say about task 1, started from $w_1 = 1$?
+# *Derivation, 25 min.* Take a quadratic loss with a diagonal Hessian, and one inner step on the
+# whole batch. Hold the weights still, at a distance $d$ from the minimum along an axis of curvature
+# $h$. Find the alignment as a function of $\lambda$, and the value at which $\lambda$ settles. For
+# which $\eta$ does it settle? What does that say about task 1, started from $w_1 = 1$?
 # ```
 
 # %% [markdown]
@@ -423,13 +424,14 @@ for eta, settles in (0.9 / 32, True), (1.1 / 32, False):
 # ```
 
 # %% [markdown]
-# ```{exercise} What is a negative scale for? (experiment, 25 min)
+# ```{exercise} What is a negative scale for?
 # :label: below-zero
+# :nonumber:
 #
-# There are two simpler ways to treat a scale that falls below zero. *Floor* it: set it to zero
-# after each update. Or *lock* it: use the true derivative of $\lambda_+$, so that it never moves
-# again. Predict what each does on task 2 and on the rival task, after task 1. Then run all three
-# rules.
+# *Experiment, 25 min.* There are two simpler ways to treat a scale that falls below zero. *Floor*
+# it: set it to zero after each update. Or *lock* it: use the true derivative of $\lambda_+$, so
+# that it never moves again. Predict what each does on task 2 and on the rival task, after task 1.
+# Then run all three rules.
 # ```
 
 # %% [markdown]

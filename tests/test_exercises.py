@@ -17,7 +17,9 @@ from amphibian_lib.exercises import CHECKS, WrongAnswer
 
 ROOT = Path(__file__).parents[1]
 HEADER = re.compile(
-    r"^```\{exercise\} .+ \((derivation|code|experiment), (\d+) min\)\n:label: (\S+)\n", re.M
+    r"^```\{exercise\} .+\n:label: (\S+)\n:nonumber:\n\n"
+    r"\*(Derivation|Code|Experiment), (\d+) min\.\*",
+    re.M,
 )
 Exercise = namedtuple("Exercise", "kind minutes label cells")
 
@@ -28,8 +30,8 @@ def read_exercises(cells):
     for start, end in zip(starts, [*starts[1:], None], strict=False):
         headers = HEADER.findall(cells[start].source)
         assert len(headers) == 1, f"See 'Editing a chapter' for the form of {cells[start].source}"
-        [(kind, minutes, label)] = headers
-        yield Exercise(kind, int(minutes), label, cells[start:end])
+        [(label, kind, minutes)] = headers
+        yield Exercise(kind.lower(), int(minutes), label, cells[start:end])
 
 
 CHAPTERS = {path.stem: jupytext.read(path).cells for path in sorted(ROOT.glob("notebooks/*.py"))}

@@ -53,7 +53,7 @@ class TestEveryChapter:
         left = {cell.id for cell in nbformat.read(student, 4).cells if cell.source}
         assert not left & secret
         assert {cell.id for cell in cells(original, "code")} - secret <= left
-        assert prose(student).count("### Exercise ") == prose(original).count("{exercise}")
+        assert prose(student).count("### Exercise: ") == prose(original).count("{exercise}")
         assert "Correct." not in student.read_text("utf-8")
 
     @pytest.mark.parametrize("edition", ["full", "student"])
@@ -73,7 +73,7 @@ def test_no_student_cell_uses_a_name_from_a_solution(copies):
     assert lint.returncode == 0, lint.stdout
 
 
-def test_equations_keep_their_numbers_and_links_their_meaning():
+def test_equations_are_numbered_and_links_keep_their_meaning():
     first = "# One\n\n(here)=\n$$\na\n$$ (p)\n\n$$\nb\n$$ (q)"
     translator = Translator({"one.ipynb": first, "two.ipynb": "# Two"})
     assert translator.plain(first, "one.ipynb").endswith("a\n\\tag{1}\n$$\n\n$$\nb\n\\tag{2}\n$$")
