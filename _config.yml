@@ -16,6 +16,7 @@ sphinx:
     autodoc_typehints: none
     autodoc_member_order: bysource
     default_role: literal
+    exercise_style: solution_follow_exercise # otherwise a link in its title swallows the tap
     html_css_files: [book.css]
     html_static_path: [book/static]
     html_theme_options:
