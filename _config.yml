@@ -10,12 +10,13 @@ execute:
 parse:
   myst_enable_extensions: [amsmath, colon_fence, dollarmath]
 sphinx:
-  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx-mathjax-offline]
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx_exercise, sphinx-mathjax-offline]
   recursive_update: true
   config:
     autodoc_typehints: none
     autodoc_member_order: bysource
     default_role: literal
+    exercise_style: solution_follow_exercise # otherwise a link in its title swallows the tap
     html_css_files: [book.css]
     html_static_path: [book/static]
     html_theme_options:
