@@ -20,8 +20,9 @@
 # happens when nobody says which task an image belongs to? This is *class-incremental* learning,
 # the setting of the paper's Figure 4a.
 #
-# This page assumes [ACC and BWT](online_problem.ipynb). It runs **live** on `split-digits`, five
-# tasks of two digits each, in about fifteen seconds. Its last section **loads** longer runs.
+# This page assumes [ACC and BWT](online_problem.ipynb). By the end you can say why a shared head
+# forgets, and what cures it. It runs **live** on `split-digits`, five tasks of two digits each, in
+# about fifteen seconds. Its last section **loads** longer runs.
 
 # %%
 import matplotlib.pyplot as plt
@@ -159,3 +160,63 @@ comparison(records)[["ACC (%)", "BWT (%)", "seeds"]] if records else None
 # - A shared softmax makes the head lower old classes' logits at every step, even on fixed features.
 # - Masking stops that, but leaves the tasks' heads uncalibrated against each other.
 # - A low BWT with the task given says little about accuracy without it.
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} Two ways to be wrong
+# :label: task-then-class
+# :nonumber:
+#
+# *Derivation, 15 min.* A masked learner predicts the largest of all its logits. Show that it is
+# right exactly when that logit lies in the right task's head *and* it would have been right with
+# the task given. Can hiding the task ever raise a learner's accuracy?
+# ```
+
+# %% [markdown]
+# ```{solution-start} task-then-class
+# :class: dropdown
+# ```
+#
+# If the largest logit of all lies in the true task's head, it is also the largest there, so the two
+# predictions agree. If it lies elsewhere, it is wrong. So the accuracy with the task given is an
+# upper bound, sample by sample, and the gap is all due to choosing the wrong task.
+
+# %%
+logits, y = torch.randn(1000, 5, 2), torch.randint(10, (1000,))
+hidden = logits.flatten(1).argmax(1)
+with_task = logits[torch.arange(1000), y // 2].argmax(1) == y % 2
+assert torch.equal(hidden == y, (hidden // 2 == y // 2) & with_task)
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} How little replay is enough?
+# :label: few-exemplars
+# :nonumber:
+#
+# *Experiment, 15 min.* ER stores 200 images above. Predict its ACC on the shared head with 10,
+# which is about one for each class, and then measure it. Is one image a class enough to stop
+# {eq}`head-drift`?
+# ```
+
+# %% [markdown]
+# ```{solution-start} few-exemplars
+# :class: dropdown
+# ```
+#
+# Ten images already lift ER well above SGD, since an old class need only be the label now and then
+# for its logit to stop sinking. They leave it short of the larger memory: the head soon fits those
+# few images, and they then stand for little of their classes.
+
+# %% tags=["nbval-ignore-output"]
+few = parameters.run(method="er", benchmark=benchmark, settings={"memory": 10})
+if parameters.profile == "reduced":
+    assert shared["acc"] + 10 < few["acc"] < scores.loc["er", "shared head"]
+print(f"ACC {few['acc']:.0f}%")
+
+# %% [markdown]
+# ```{solution-end}
+# ```

@@ -20,8 +20,8 @@
 # get the same benefit from a stream in which nobody marks the tasks?
 # [FOML](../book/bibliography.md) replaces the restart by a steady pull.
 #
-# This page assumes [MAML's inner loop](inner_loop.ipynb). You will derive FOML's meta-gradient,
-# check it three ways, and see what the library adds. It runs **live**, in a few seconds.
+# This page assumes [MAML's inner loop](inner_loop.ipynb). By the end you can derive FOML's
+# meta-gradient, and check it three ways. It runs **live**, in a few seconds.
 #
 # We had the paper's appendix and pictures of its algorithm, but not its main text, and found no
 # code. So each detail below is marked as **stated** in one of those, **recalled** and unverified,
@@ -197,3 +197,71 @@ assert abs(trace["θ"].tail(30).mean()) < 0.5 < trace["φ"].tail(30).abs().max()
 # - To first order, it is replay.
 #
 # The [next chapter](foml_experiments.ipynb) asks whether it helps.
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} A long look back
+# :label: foml-implicit
+# :nonumber:
+#
+# *Derivation, 20 min.* Let every batch have the same quadratic loss, with Hessian $H$. Sum
+# {eq}`foml-meta` as $K \to \infty$. Which directions of $\nabla\ell_B$ reach $\theta$, and why does
+# $\alpha_1$ drop out?
+# ```
+
+# %% [markdown]
+# ```{solution-start} foml-implicit
+# :class: dropdown
+# ```
+#
+# The sum is geometric, with the ratio $I - \alpha_1(H + 2\beta_1 I)$, so
+#
+# $$
+# \nabla_\theta\,\ell_B = 2\beta_1 (H + 2\beta_1 I)^{-1} v_K.
+# $$
+#
+# Directions that the stream leaves flat pass in full, and steep ones hardly at all: the anchor can
+# decide only what the present task does not. The rate drops out because $\phi$ has by then reached
+# the minimum of the pulled loss, however it got there.
+
+# %%
+H, v = torch.diag(torch.tensor([4.0, 0.0])), torch.ones(2)
+ratio = torch.eye(2) - alpha * (H + 2 * beta * torch.eye(2))
+summed = 2 * alpha * beta * sum(ratio.matrix_power(k) @ v for k in range(200))
+torch.testing.assert_close(summed, torch.tensor([2 * beta / (4 + 2 * beta), 1]))
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} How close to replay?
+# :label: foml-replay
+# :nonumber:
+#
+# *Experiment, 15 min.* Measure the cosine between the meta-gradient and $\nabla\ell_B(\phi_K)$ in
+# the logistic example, as $\alpha_1$ goes from 0.001 to 1. Predict how $1 - \cos$ depends on
+# $\alpha_1$ while that is small.
+# ```
+
+# %% [markdown]
+# ```{solution-start} foml-replay
+# :class: dropdown
+# ```
+#
+# The Hessians turn the gradient by an angle proportional to $\alpha_1$, so $1 - \cos$ grows as
+# $\alpha_1^2$. With small SGD steps, the second-order terms change next to nothing. Adam is another
+# matter, since it gives each weight its own rate, and some are large.
+
+# %% tags=["nbval-ignore-output"]
+gaps = {}
+for alpha in 0.001, 0.01, 0.1, 1:
+    replayed = torch.func.grad(loss)(online_path(start)[-1], past)
+    gaps[alpha] = 1 - float(F.cosine_similarity(meta_gradient(start), replayed, dim=0))
+assert 50 < gaps[0.01] / gaps[0.001] < 200
+{alpha: f"{gap:.0e}" for alpha, gap in gaps.items()}
+
+# %% [markdown]
+# ```{solution-end}
+# ```

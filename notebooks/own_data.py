@@ -16,8 +16,8 @@
 # %% [markdown]
 # # Your own data, network and method
 #
-# How do you find out whether Amphibian suits *your* problem? This page goes from a folder of images
-# to a table of methods, then swaps in a network and a method of your own.
+# How do you find out whether Amphibian suits *your* problem? By the end you can go from a folder of
+# images to a table of methods, with a network and a method of your own.
 #
 # It runs **live** in about half a minute, on a small folder that it makes. To run it on yours:
 #
@@ -218,7 +218,6 @@ print(headline(points))
 
 # %%
 assert points["acc"] > 90
-work.cleanup()
 
 # %% [markdown]
 # ## Summary
@@ -227,3 +226,64 @@ work.cleanup()
 # - The default rates were near the best that we tried, and `search` may do better. With a few dozen
 #   photographs a class, no rates get far above chance.
 # - `treatment()` shows what each method does with each of your parameters.
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} A leak that no summary shows
+# :label: near-copies
+# :nonumber:
+#
+# *Experiment, 20 min.* Make images of pure noise with random labels, so that nothing can be
+# learned. Put each in both the training and the test set, with one value changed. What ACC does a
+# run report, and does its summary warn you? What real data is like this?
+# ```
+
+# %% [markdown]
+# ```{solution-start} near-copies
+# :class: dropdown
+# ```
+#
+# The check finds exact copies alone, so it is silent, and the run scores far above chance by
+# memorising. Frames of one video, bursts from one camera and scans of one patient leak in the same
+# way. Split such data yourself, by video or by patient.
+
+# %% tags=["nbval-ignore-output"]
+noise, labels = torch.randn(60, 3, 16, 16), torch.arange(60) % 2
+nearly = noise.clone()
+nearly[:, 0, 0, 0] += 0.01
+leaky = {"train": TensorDataset(noise, labels), "test": TensorDataset(nearly, labels)}
+leaked = run("amphibian", leaky, **options)
+assert leaked["acc"] > 70
+print(headline(leaked))
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+
+# %% [markdown]
+# ```{exercise} How many test images?
+# :label: test-size
+# :nonumber:
+#
+# *Derivation, 10 min.* A learner is right with probability $p$ on each of $n$ independent test
+# images. Find the standard error of its accuracy. At $p = 0.9$, how many images bring it under one
+# point? What is it for the example folder, which has about sixty?
+# ```
+
+# %% [markdown]
+# ```{solution-start} test-size
+# :class: dropdown
+# ```
+#
+# The count is binomial, so the error is $\sqrt{p(1 - p)/n}$. One point takes 900 images. Sixty give
+# about four points, before any variation between seeds, so small gaps in the table above mean
+# nothing.
+
+# %%
+for n, points in (900, 1), (60, 3.9):
+    assert abs(100 * (random.binomial(n, 0.9, 10_000) / n).std() - points) < 0.2
+
+# %% [markdown]
+# ```{solution-end}
+# ```

@@ -304,7 +304,7 @@ plt.show()
 # In task 2 the inputs are equal, so $A_1 = A_2$, and the task has no preference between the two
 # scales. They rise together while the inner loop stops short, and they level off once the open
 # direction has solved the task. The depth of $\lambda_1$ below zero is how much evidence it takes
-# to reopen it.
+# to reopen it. ([An exercise](#below-zero) asks whether that depth is needed.)
 #
 # If that history is what protects task 1, then erasing it should bring the forgetting back. As a
 # control, we reset the scales to their initial values when task 2 begins, and compare the final
