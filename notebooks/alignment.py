@@ -176,7 +176,9 @@ assert slope(errors(L, lambda _: loss(theta, batch))) == 1
 # Two parts are *aligned* along $e_m$ if their gradients there have the same sign, so that a step
 # for one helps the other. They *interfere* if the signs differ. The meta-loss favours weights at
 # which the samples are aligned, and each scale says how much its direction counts. In a layer with
-# several outputs, each product in {eq}`pairwise` is an inner product of two columns.
+# several outputs, each product in {eq}`pairwise` is an inner product of two columns. The pairs
+# include each part with itself, so the sum equals $k \sum_m \lambda_m \bar G_m^2$. Interference can
+# cancel a direction's reward, but cannot make it negative.
 #
 # At the origin, where training starts, we expect task 1's samples to agree along $e_2$ and to
 # cancel along $e_1$.

@@ -126,7 +126,7 @@ assert tle[["ewc", "si", "gpm", "ncl"]].min() > 2 * tle["amphibian"]
 # The paper names no optimiser or rate for these steps. We give every method plain SGD on all the
 # weights, so that only the starting point differs, and choose each one's rate from four on the
 # validation split. So our figures need not match the published ones in level. "Before task 1" is
-# the untrained network.
+# the untrained network, adapted at that row's rate, which is why it differs between rows.
 
 # %% tags=["nbval-ignore-output"]
 analyses.transfer_table([live, live_sgd]).round(2)
@@ -168,7 +168,8 @@ if parameters.profile == "reduced":
     assert dial.loc[0.1, "ACC (%)"] < dial.loc[0, "ACC (%)"]
 
 # %% [markdown]
-# And at full scale, our version of the paper's Figure 5:
+# The full runs with $\beta > 0$ have not been made, so the paper's Figure 5 is not tested here.
+# This is its one point that we have:
 
 # %%
 names = {beta: f"amphibian (beta={beta})" for beta in betas}

@@ -22,7 +22,7 @@
 #
 # This page assumes [ACC and BWT](online_problem.ipynb). By the end you can say why a shared head
 # forgets, and what cures it. It runs **live** on `split-digits`, five tasks of two digits each, in
-# about fifteen seconds. Its last section **loads** longer runs.
+# about fifteen seconds. Longer runs are **loaded**, if they have been made.
 
 # %%
 import matplotlib.pyplot as plt
@@ -123,8 +123,8 @@ scores.rename_axis(columns="ACC (%), one seed").round(1)
 
 # %% [markdown]
 # Masking helps SGD and Amphibian, but leaves them far from the first column. No step ever compared
-# the logits of one task with those of another, so each head is as confident about other tasks'
-# images as about its own. Masking *harms* ER, because it removes just that comparison.
+# the logits of one task with those of another, so nothing stops a head from being confident about
+# other tasks' images. Masking *harms* ER and GPM, which lose that comparison.
 #
 # GPM does well on the shared head. It projects the head's steps too, which makes $h \cdot h'$ in
 # {eq}`head-drift` nearly zero for old samples, and it freezes the bias. Amphibian has no such

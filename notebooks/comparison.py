@@ -16,9 +16,9 @@
 # %% [markdown]
 # # Amphibian against its rivals
 #
-# The paper's Table 1 puts Amphibian ahead of twelve baselines. Its authors published no code for
-# them, and copied five of the rows from the La-MAML paper. Does the order hold when all the methods
-# see the same batches, from the same initial weights?
+# The paper's Table 1 puts Amphibian ahead of twelve baselines. It adapts their public code, without
+# publishing the changes, and quotes five of the rows from the La-MAML paper. Does the order hold
+# when all the methods see the same batches, from the same initial weights?
 #
 # This page assumes ACC and BWT, and the chapters on [replay](replay.ipynb),
 # [regularisation](regularisation.ipynb), [projection](projection.ipynb) and
@@ -92,7 +92,7 @@ plt.show()
 table[["BWT (%)", "published BWT", "ACC minus Amphibian's"]]
 
 # %% [markdown]
-# The published rows of ER, GEM, A-GEM, MER and La-MAML are the copied ones. MER's published BWT
+# The published rows of ER, GEM, A-GEM, MER and La-MAML are the quoted ones. MER's published BWT
 # repeats A-GEM's digit for digit, and is probably a misprint.
 #
 # Amphibian is ahead of every baseline that we have run, but one. **SGP matches or beats it**, with
@@ -118,8 +118,9 @@ varied, failed = stored("open-choices", tasks=5), diverged("open-choices")
 comparison(varied, failed).sort_index()[["ACC (%)", "BWT (%)", "seeds"]]
 
 # %% [markdown]
-# - **ER is too low.** Its published row comes from code that standardises the images. That helps,
-#   and so does replaying more, but each by less than the gap.
+# - **ER is too low.** Its published row comes from code that standardises the images. That, or
+#   replaying more, adds under two points, which one seed cannot tell from noise. Its gap is
+#   unexplained.
 # - **DER++ and CLS-ER are too high.** Their source trains on the outputs of all tasks, and we do
 #   not. Following it lowers DER++, which may be part of that gap. It does not lower CLS-ER.
 # - **SGP is too high,** and nothing that we tried lowers it, short of diverging. Its gap is
@@ -175,8 +176,8 @@ assert 0.25 < time_ratio < 0.4 < 200 < memory_ratio
 # ## What has not been run
 #
 # La-MAML is the paper's best rehearsal method, so the ranking above is incomplete without it. A run
-# that would take over two hours stops after as many tasks as fit. It is then compared with
-# Amphibian after as many tasks, and never with the published number.
+# shortened with `--tasks` is compared with Amphibian after as many tasks, and never with the
+# published number.
 
 # %%
 for group in shortened:

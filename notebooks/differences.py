@@ -95,7 +95,8 @@ ablations.effects(to_the_print, [*full, *study], tasks=5)
 # Two of the code's additions are essential at the published rates. With the meta-loss as printed,
 # all three seeds stay close to chance. Without clipping, all three diverge on their very first
 # batch, and so does the rule with everything as printed. On seed 0, neither kind of clipping is
-# enough alone. We look at why further down.
+# enough alone. We look at why further down. The other four additions have not been undone one at a
+# time, so we cannot say what each is worth.
 
 
 # %%
@@ -274,7 +275,6 @@ ablations.effects({"the code's rule": {}, "unclipped, smaller rates": smaller}, 
 #
 # - **Table 1.** Three of MER's cells repeat A-GEM's: its BWT on CIFAR-100, and both of its scores
 #   on TinyImageNet.
-# - **Table 2.** The caption has "IamgeNet-100".
 # - **Table A.3.** CLS-ER's row names $r_p$ twice. We read the first list as $r_s$.
 # - **Table A.4.** $160 \times 3 \times 3$ is [1440, not 1400](#paper-table-a4).
 # - **Eqs. A.11 to A.13.** The Hessian belongs [to the left of the scales](#care-transpose).

@@ -18,14 +18,15 @@
 #
 # MAML learns a starting point, and needs someone to say when to start again from it. Can a learner
 # get the same benefit from a stream in which nobody marks the tasks?
-# [FOML](../book/bibliography.md) replaces the restart by a steady pull.
+# *Fully online meta-learning* ([FOML](../book/bibliography.md)) replaces the restart by a steady
+# pull.
 #
 # This page assumes [MAML's inner loop](inner_loop.ipynb). By the end you can derive FOML's
 # meta-gradient, and check it three ways. It runs **live**, in a few seconds.
 #
 # We had the paper's appendix and pictures of its algorithm, but not its main text, and found no
-# code. So each detail below is marked as **stated** in one of those, **recalled** and unverified,
-# or **ours**.
+# code. So each detail below is marked as **stated** in one of those, **recalled** (believed to be
+# in the main text, but not checked), or **ours**.
 
 # %%
 import matplotlib.pyplot as plt

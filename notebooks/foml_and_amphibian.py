@@ -16,9 +16,8 @@
 # %% [markdown]
 # # Amphibian beside FOML
 #
-# Both methods meta-learn from a stream with no task boundaries, and neither paper mentions the
-# other's experiment. On one stream, what does each buy, and at what price? The comparison is this
-# book's.
+# Both methods meta-learn from a stream with no task boundaries, but they were tested on different
+# problems. On one stream, what does each buy, and at what price? The comparison is this book's.
 #
 # This page assumes [Amphibian](from_scratch.ipynb) and [FOML](foml.ipynb). It runs **live** on
 # `rainbow-digits`, with three seeds, in about half a minute.

@@ -68,8 +68,10 @@ plt.show()
 # | `icarl` | LwF with a buffer of fixed size | yes |
 # | `foml` | The online weights | no |
 #
-# The appendix describes the first four, and gives only results for LwF and iCaRL. We add a control
-# that it lacks: `adam`, plain online Adam, which is FOML with no pull.
+# The first four are *train from scratch*, *train on everything*, *follow the leader* and *follow
+# the meta leader*. The appendix describes them, and gives only results for *learning without
+# forgetting* (LwF) and iCaRL. We add a control that it lacks: `adam`, plain online Adam, which is
+# FOML with no pull.
 
 # %% tags=["nbval-ignore-output"]
 METHODS = ["foml", "tfs", "toe", "ftl", "ftml", "lwf", "icarl", "adam"]
@@ -154,8 +156,9 @@ show("online-cifar100", window=50, targets=[40, 30])
 display(published_foml.TABLE_1, published_foml.TABLE_2.astype(object).fillna("â€“"))
 
 # %% [markdown]
-# The two tables disagree. TOE reaches 25% after about 800 tasks in the first, which at 3.3 minutes
-# a task is far more than the second's 1,109 minutes. So we do not try to match the times.
+# We could not reconcile the two tables. TOE reaches 25% after about 800 tasks in the first, which
+# at 3.3 minutes a task is far more than the second's 1,109 minutes. So we do not try to match the
+# times.
 #
 # Online-CelebA is implemented and tested on a small folder in CelebA's layout. We have no copy of
 # the data, so it is **not measured**.
@@ -173,7 +176,7 @@ display(published_foml.TABLE_1, published_foml.TABLE_2.astype(object).fillna("â€
 # | With boundaries; the Reptile form | `boundaries`; `meta_update` | `foml-figure-5` |
 #
 # These are the **published** Tables 3 and 4. The appendix reads them as showing little sensitivity.
-# Yet every row ends above Table 1's FOML, most of them by four points or more.
+# Every row ends with a higher error than Table 1's FOML, most of them by four points or more.
 
 # %%
 variants = pd.concat([published_foml.TABLE_3, published_foml.TABLE_4])
@@ -187,4 +190,4 @@ variants[[200, 600, 1200]]
 #
 # - Online error measures how fast a task is learned, and says nothing of forgetting.
 # - On a short stream, FOML trails FTL and equals plain online Adam.
-# - The appendix has no such control, and any claim for the meta-step needs one.
+# - That control is ours. The paper's main text, which we did not have, may have one too.

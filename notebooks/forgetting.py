@@ -63,9 +63,10 @@ figures.plot_samples(stream)
 plt.show()
 
 # %% [markdown]
-# The network has two small convolutions, a hidden layer, and ten outputs *for each task*. It is
-# told which task an image belongs to, and answers with that task's outputs. So the tasks do not
-# compete for outputs. They compete for the layers underneath, which they all share.
+# The network has two small convolutions, a hidden layer, and a last layer, the *head*, with ten
+# outputs *for each task*. It is told which task an image belongs to, and answers with that task's
+# outputs. So the tasks do not compete for outputs. They compete for the layers underneath, which
+# they all share.
 #
 # ## Plain SGD
 #
@@ -139,8 +140,9 @@ print(f"ACC {acc:.1f}%, BWT {bwt:.1f}")
 # $$ (scaled-step)
 #
 # If the trial steps along some direction helped the batch as a whole, that direction's scale
-# grows. If they hurt, it shrinks. Once a scale is below zero, {eq}`scaled-step` leaves its weights
-# alone. No image is stored: the scales are the method's only memory.
+# grows. If they hurt, it shrinks. Here $\odot$ multiplies element by element. While a scale is
+# below zero, {eq}`scaled-step` leaves its weights alone. No image is stored: the scales are the
+# method's only memory.
 #
 # We give it the same stream and the same initial weights. In the figure, each column follows one
 # task from the moment it was learned. A column that darkens on the way down is being forgotten.

@@ -127,7 +127,9 @@ assert matrix_rank(each.reshape(-1, m * n)) == m * n  # whole gradients
 # $$ (column-step)
 #
 # The paper stores the weights transposed, and so writes $\Lambda$ on the left. From the next
-# chapter on we do the same, with all the weights in one vector. In code, it is a broadcast product.
+# chapter on we do the same, with all the weights in one vector. $\Lambda$ then repeats each scale
+# for every weight of its column, and $e_b e_b^\top$ keeps that column and zeroes the rest. In code,
+# it is a broadcast product.
 
 # %%
 scales = torch.rand(n)

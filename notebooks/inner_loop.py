@@ -134,9 +134,10 @@ assert_close(grad(maml_loss)(start), torch.zeros(2))
 # \theta_k = \theta_0 - \Lambda S, \qquad S = \sum_{i=1}^{k} g_i.
 # $$ (inner-sum)
 #
-# We number the parts from 1, so our $g_i$ is the paper's $g_{k'}$ with $k' = i - 1$. We also drop
-# its superscript $j$, which counts batches, until it is needed. Iterating over a batch in the code
-# gives one sample for each part, so $k = 4$.
+# From here on, $B_i$ is a part of one batch, and not a batch of task $i$. We number the parts from
+# 1, so our $g_i$ is the paper's $g_{k'}$ with $k' = i - 1$. We also drop its superscript $j$, which
+# counts batches, until it is needed. Iterating over a batch in the code gives one sample for each
+# part, so $k = 4$.
 
 
 # %%

@@ -138,7 +138,7 @@ def meta_sgd(theta, r, *problem):
 # \theta \leftarrow \theta - \max(r, 0) \odot \nabla_\theta L.
 # $$ (meta-la-maml)
 #
-# Now a weight whose rate has fallen stays where it is.
+# Now a weight whose rate has fallen to zero or below stays where it is.
 
 
 # %%
@@ -152,7 +152,7 @@ def la_maml(theta, r, *problem):
 # As its authors published it, La-MAML also rehearses. $Q$ is the batch together with a draw from a
 # [reservoir](replay.ipynb), while the trial steps use the batch alone. A rate then falls if
 # stepping on new samples hurts *old* ones, which is a direct measure of forgetting. The Amphibian
-# paper removes the reservoir, to get a rival that plays by its own rules.
+# paper removes the reservoir, to get a rival that, like Amphibian, stores no samples.
 #
 # ## Amphibian: share the rates
 #
@@ -233,6 +233,9 @@ plt.show()
 # *Meta-SGD learns that $w_1$ should move slowly, and moves it anyway. La-MAML without rehearsal
 # takes nearly the same path as Amphibian.*
 #
+# With averaging, clipping and a smaller $\eta$, the first rate ends small but positive. It is the
+# ratio of the rates that protects task 1.
+#
 # So with one output, the change that matters is {eq}`meta-la-maml`. A real layer has many outputs,
 # and there the third change comes in. A shared rate $\lambda_b$ stands for every $r_{ab}$ in its
 # column, so by the chain rule its gradient is the *sum* of theirs:
@@ -302,7 +305,8 @@ active = {
 
 # %% [markdown]
 # With a rate for each weight, nearly every rate stays positive. Shared, they close the first layer,
-# and parts of the next two.
+# and parts of the next two. So on this short stream, a method can forget little without closing
+# much. On CIFAR-100, [a scale for each weight forgets heavily](differences.ipynb).
 #
 # Holding the weights back has a price. Over these five tasks, MAML ends with about Amphibian's ACC
 # although it forgets far more, so it must have learned each task better in the first place.

@@ -156,5 +156,5 @@ assert after["statistics drift"] + 10 < after["statistics held"] == first
 # ## Summary
 #
 # - TinyImageNet and 5-Datasets are specified in full. The ResNet protocols are partly our choice.
-# - A stand-in shows that a protocol runs. It is no evidence about the published number.
+# - A stand-in is no evidence about the published number.
 # - With BatchNorm, a network can forget while every weight stands still.

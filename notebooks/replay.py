@@ -21,7 +21,9 @@
 # This chapter assumes the [example with two weights](online_problem.ipynb). By the end you can
 # write six replay methods, and say what each does with its memory and what that costs. The page
 # runs live, in under a minute of one CPU core. The results on CIFAR-100 are in the
-# [comparison](comparison.ipynb), and the sources in the [bibliography](../book/bibliography.md).
+# [comparison](comparison.ipynb), and the sources in the [bibliography](../book/bibliography.md). In
+# these four chapters, "the paper" is always Amphibian's, and a method's "source" is the code that
+# we followed.
 
 # %%
 from itertools import product
@@ -485,14 +487,14 @@ if parameters.profile == "reduced":
 #   {eq}`replay-reservoir`.
 # - **GEM and A-GEM.** The source drops the part of a batch that runs past the end of a task's
 #   slots, and we wrap around. On Split CIFAR-100 the two agree.
-# - **A-GEM.** The source leaves the first task out of $r$ by mistake. We include it, and
-#   `skip_first_task=True` restores the mistake.
+# - **A-GEM.** The source leaves the first task out of $r$. We include it, and
+#   `skip_first_task=True` follows the source.
 # - **MER.** We read the glances of the Amphibian paper's Table A.3 as repeats of {eq}`replay-mer`.
 # - **DER++ and CLS-ER.** The source trains on the outputs of all tasks. We train each sample on its
 #   own task's, as every method here does, and `all_outputs=True` undoes that. The source has no
 #   glances, so we store a batch after its last one, and count glances for $n$.
 # - **CLS-ER.** The source gives each average its own BatchNorm statistics, and ours share the
-#   model's. This book's networks have no BatchNorm.
+#   model's. The networks for digits and CIFAR-100 have no BatchNorm.
 #
 # ## Summary
 #

@@ -193,8 +193,9 @@ plt.show()
 # \end{aligned}
 # $$ (update)
 #
-# This is the whole method, and we call one such update a *glance*. We compare it with the library
-# over several batches, on the logistic form of the example, starting with one scale off.
+# This is the method as the paper prints it, and we call one such update a *glance*. A network needs
+# the additions of the [next chapter](from_scratch.ipynb) too. We compare it with the library over
+# several batches, on the logistic form of the example, starting with one scale off.
 
 
 # %%
@@ -333,7 +334,8 @@ plt.show()
 # costly. By {eq}`forgetting-cost`, the same steep walls make $e_1$ the direction in which task 1 is
 # forgotten fastest. So the current batch can point out the directions that will need protecting,
 # and the scales remember them after it has gone. On a real network, [Forgetting in five
-# minutes](forgetting.ipynb) runs a similar control.
+# minutes](forgetting.ipynb) shows that learning the scales reduces forgetting. We have not tested
+# there that the directions which close are those that old tasks need.
 #
 # ## Where it fails
 #

@@ -132,8 +132,9 @@ tables.results_table(twice).set_axis(instructions).round(2)
 
 # %% [markdown]
 # The table at the top uses the first, which carries the probes of a
-# [later chapter](analyses.ipynb). The verdict is the same with either. So one run is good to a
-# point or two, and that is the margin to keep in mind wherever this book has a single seed.
+# [later chapter](analyses.ipynb). The verdict is the same with either. So rounding alone can move a
+# run by a point or two, and our seeds differ by over three. Keep both in mind wherever this book
+# has a single seed.
 
 # %%
 assert tables.beside_published([twice[1], *records[1:]]).loc["measured", "verdict"] == "reproduced"

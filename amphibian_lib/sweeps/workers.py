@@ -67,14 +67,15 @@ def on_this_machine(jobs: list[Job], devices: list[str]) -> Ended:
         idle.put((device, worker))
         return result
 
-    threads = ThreadPoolExecutor(len(devices))
+    threads, finished = ThreadPoolExecutor(len(devices)), False
     try:
         running = {threads.submit(work, job): job for job in jobs}
         yield from ((running[future], future.result()) for future in as_completed(running))
+        finished = True
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
         for worker in started:
-            worker.shutdown(kill_workers=True)
+            worker.shutdown(kill_workers=not finished)
 
 
 def _end_with(parent: int) -> None:
