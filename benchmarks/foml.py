@@ -40,7 +40,17 @@ def plain_unroll(learner: FOML, model: nn.Module, x: Tensor, y: Tensor) -> Tenso
     return torch.cat([g.flatten() for g in torch.autograd.grad(loss, [*theta.values()])])
 
 
+def check_same(name: str) -> None:
+    """In float64, since ten steps of Adam amplify float32's rounding past any useful tolerance."""
+    learner = FOML(BENCHMARKS[name].network().double(), meta_lr=0)
+    for _ in range(10):
+        learner.observe(x := torch.rand(SHAPES[name])[:2].double(), y := torch.arange(2))
+    ours = learner.meta_gradient(learner.gradients.on(x, y))
+    torch.testing.assert_close(ours.norm(), plain_unroll(learner, learner.model, x, y).norm())
+
+
 def measure(name: str, rounds: int) -> dict[str, float]:
+    check_same(name)
     learner = FOML(BENCHMARKS[name].network(), meta_lr=0)
     for _ in range(12):
         learner.observe(x := torch.rand(SHAPES[name]), y := torch.arange(10) % 2)
@@ -54,8 +64,6 @@ def measure(name: str, rounds: int) -> dict[str, float]:
         return learner.meta_gradient(learner.gradients.on(x, y))
 
     flops, floor = count_flops(ours), Floor()
-    expected = plain_unroll(learner, ordinary, x, y).norm()
-    torch.testing.assert_close(ours().norm(), expected, rtol=0.1, atol=0)
     steps = {
         "ours": ours,
         "plain": lambda: plain_unroll(learner, ordinary, x, y),
