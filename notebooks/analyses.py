@@ -104,12 +104,14 @@ print(f"Published for Amphibian: {published.LEARNING_EFFICIENCY}%")
 efficiency.round(1)
 
 # %% [markdown]
-# Amphibian's efficiency reproduces closely, and it is far ahead of four of the five baselines. The
-# exception is SGP, which the paper places behind it, and which is level with it here.
+# Amphibian's efficiency reproduces closely, and it is far ahead of four of the five rehearsal-free
+# baselines. The exception is SGP, which the paper places behind it, and which is level with it
+# here. La-MAML, which stores samples and takes twice the glances, is faster than either.
 
 # %%
 tle = efficiency["mean TLE (%)"]
 assert abs(tle["amphibian"] - published.LEARNING_EFFICIENCY) < 1
+assert tle.idxmin() == "la-maml"
 assert abs(tle["sgp"] - tle["amphibian"]) < 2
 assert tle[["ewc", "si", "gpm", "ncl"]].min() > 2 * tle["amphibian"]
 
@@ -141,14 +143,15 @@ transfer.round(2)
 
 # %% [markdown]
 # Every method's weights are a better start than untrained ones. But we do not see the published
-# lead: the three projection methods transfer as well as Amphibian, or slightly better. The
-# differences are small for one seed, and the paper may have adapted each method by its own rule,
-# which would measure the rule as well as the weights.
+# lead: the three projection methods transfer as well as Amphibian, or slightly better, and La-MAML
+# is level with it. The differences are small for one seed, and the paper may have adapted each
+# method by its own rule, which would measure the rule as well as the weights.
 
 # %%
 found = transfer["transfer (%)"]
 assert found.min() > transfer["before task 1 (%)"].max()
 assert (found[["gpm", "sgp", "ncl"]] - found["amphibian"]).between(0, 3).all()
+assert abs(found["la-maml"] - found["amphibian"]) < 1
 
 # %% [markdown]
 # (paper-figure-5)=
@@ -255,7 +258,8 @@ assert all(0.25 < last[layer] < first[layer] for layer in ("conv2", "conv3", "fc
 # %% [markdown]
 # ## Summary
 #
-# - Amphibian needs about a fifth of a task's data, as published. So does SGP.
+# - Amphibian needs about a fifth of a task's data, as published. So does SGP, and La-MAML needs
+#   less.
 # - With the same SGD steps for all, its weights are no better a start than a projection method's.
 # - Old tasks' losses rise little, though task 5's just misses [our threshold](../book/claims.md).
 # - Directions close as the paper describes.

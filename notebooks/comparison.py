@@ -96,12 +96,17 @@ table[["BWT (%)", "published BWT", "ACC minus Amphibian's"]]
 # repeats A-GEM's digit for digit, and is probably a misprint.
 #
 # Amphibian is ahead of every baseline that we have run, but one. **SGP matches or beats it**, with
-# even less forgetting, and is about five points above its own published row. With 200 stored
+# even less forgetting, and is about five points above its own published row. La-MAML, the paper's
+# closest rival, is three points behind, forgets more, and takes five times as long. With 200 stored
 # images, ER, GEM and A-GEM end below our plain SGD, in the published figures as in ours.
 
 # %%
 first_seed = summary([record for record in full if record["seed"] == 0])["acc"].dropna()
 assert [*first_seed.sort_values().index[-2:]] == ["amphibian", "sgp"]
+assert round(first_seed["amphibian"] - first_seed["la-maml"]) == 3
+assert (
+    round(rows.loc["la-maml", "training_minutes"] / rows.loc["amphibian", "training_minutes"]) == 5
+)
 assert round(rows.loc["sgp", "acc"] - rows.loc["sgp", "published_acc"]) == 5
 assert rows.loc[["er", "gem", "agem"], ["acc", "published_acc"]].max().max() < first_seed["sgd"]
 
@@ -175,7 +180,7 @@ assert 0.25 < time_ratio < 0.4 < 200 < memory_ratio
 # %% [markdown]
 # ## What has not been run
 #
-# La-MAML is the paper's best rehearsal method, so the ranking above is incomplete without it. A run
+# MER takes hundreds of steps for each sample, and has no full run. A run
 # shortened with `--tasks` is compared with Amphibian after as many tasks, and never with the
 # published number.
 
@@ -187,7 +192,7 @@ for method in rows.index[rows["acc"].isna()]:
     print(f"amphibian run {method} split-cifar100 --out results/paper")
 
 # %% [markdown]
-# Each of these commands fills one row of this page. MER takes many hours, so add `--tasks 5` to it.
+# That command fills its row, in many hours; `--tasks 5` shortens it.
 # `amphibian report results/paper` prints the tables above, and exports them as CSV, Markdown or
 # LaTeX.
 #
@@ -242,8 +247,9 @@ assert found["acc"].median() > 2.5 * live[0]["chance"]
 # %% [markdown]
 # ## Summary
 #
-# - Amphibian's row reproduces, as do those of GEM, A-GEM, EWC and SI on one seed.
-# - Its lead is less clear than in the paper: SGP equals it, and DER++ and CLS-ER come close.
+# - Amphibian's row reproduces, as do those of La-MAML, GEM, A-GEM, EWC and SI on one seed.
+# - Its lead is less clear than in the paper: SGP equals it, and La-MAML, DER++ and CLS-ER come
+#   close.
 # - No method near its accuracy is near its memory.
 #
 # The [next chapter](analyses.ipynb) asks whether it also learns faster.
