@@ -249,11 +249,12 @@ assert points["acc"] > 90
 # the same way. Split such data yourself, by video or by patient.
 
 # %% tags=["nbval-ignore-output"]
+torch.manual_seed(0)
 noise, labels = torch.randn(60, 3, 16, 16), torch.arange(60) % 2
 nearly = noise.clone()
 nearly[:, 0, 0, 0] += 0.01
 leaky = {"train": TensorDataset(noise, labels), "test": TensorDataset(nearly, labels)}
-leaked = run("amphibian", leaky, **options)
+leaked = run("er", leaky, **options)
 assert leaked["acc"] > 70
 print(headline(leaked))
 

@@ -9,7 +9,7 @@ import torch
 from conftest import quick
 from torch import nn
 
-from amphibian_lib import MER, SGD, Amphibian, InputError, RunError
+from amphibian_lib import MER, SGD, SLDA, Amphibian, InputError, RunError
 from amphibian_lib.methods import METHODS
 
 #: Rates at which a few batches are enough to learn from.
@@ -26,6 +26,9 @@ VARIANTS = {name: fast(name) for name in METHODS} | {
     "amphibian": Amphibian,
     "si": fast("si", lr=0.03),
     "mer": fast("mer", lr=0.1, glances=1, replay=1, beta=0.5),
+    **{name: fast(name, lr=0.03) for name in ("adam", "tfs", "toe", "ftl", "lwf", "icarl")},
+    "foml": fast("foml", lr=0.03, steps=2),
+    "head-only": fast("head-only", lr=3, glances=10),
     "amphibian-beta": partial(Amphibian, beta=0.1),
     "second-order": partial(Amphibian, second_order=True, glances=1),
 }
@@ -69,7 +72,8 @@ class TestEveryMethod:
         # MER steps on single samples, from which BatchNorm removes the mean that tells them apart.
         if not (isinstance(learner, MER) and network is awkward):
             assert (learner.predict(x, 1) == y).float().mean() > 0.9
-        assert torch.equal(learner.predict(x, 1), model.eval()(x)[:, 2:].argmax(1) + 2)
+        if not isinstance(learner, SLDA):  # which keeps a head of its own
+            assert torch.equal(learner.predict(x, 1), model.eval()(x)[:, 2:].argmax(1) + 2)
         assert set(learner.predict(x, 0).tolist()) <= {0, 1}
         assert all(torch.equal(p, before) for p, before in frozen.items())
 
@@ -99,8 +103,9 @@ class TestEveryMethod:
     def test_state_does_not_grow_and_the_batch_is_untouched(self, method, network):
         learner = method(network(), 2)
         learner.observe(*batch(), 0)
+        learner.observe(*batch(), 0)
         shapes = [buffer.shape for buffer in learner.buffers()]
-        for samples in 10, 3, 1, 7, 12, 10:
+        for samples in 10, 3, 1, 7, 12, 10, 10:
             x, y = batch(samples=samples)
             before = x.clone(), y.clone()
             learner.observe(x, y, 0)

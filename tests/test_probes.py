@@ -31,7 +31,7 @@ def test_a_run_with_probes_has_the_same_result_and_replaces_its_record(tmp_path)
     run("amphibian", "digits", out=tmp_path, probes="curves", **SHORT)
     probed = run("amphibian", "digits", out=tmp_path, probes=["transfer"], **SHORT)
     assert probed["accuracy"] == plain["accuracy"]
-    assert probed["probes"].keys() == {"active_scales", "scales", "curves", "transfer"}
+    assert probed["probes"].keys() == plain["probes"].keys() | {"curves", "transfer"}
     assert read_records(tmp_path) == [probed]
     assert run("amphibian", "digits", out=tmp_path, **SHORT) == probed
     curve = analyses.learning_curves(probed)

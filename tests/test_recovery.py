@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from amphibian_lib import Learner, RunError, run
-from amphibian_lib.experiments import loop, runs
+from amphibian_lib.experiments import experiment, loop, runs
 from amphibian_lib.experiments.benchmarks import BENCHMARKS
 from amphibian_lib.networks import digits_network
 
@@ -34,9 +34,11 @@ def as_bytes(state):
 def final_state(monkeypatch):
     """Run, and return the record without its provenance, and the learner's state at the end."""
     learners = []
-    new_learner = runs._new_learner
+    new_learner = experiment._new_learner
     monkeypatch.setattr(
-        runs, "_new_learner", lambda *given: learners.append(new_learner(*given)) or learners[-1]
+        experiment,
+        "_new_learner",
+        lambda *given: learners.append(new_learner(*given)) or learners[-1],
     )
 
     def finish(**arguments):
@@ -80,7 +82,7 @@ def test_stopping_after_every_step_changes_no_bit(
 
 def test_a_live_run_is_locked_and_a_killed_one_resumes(tmp_path, final_state, monkeypatch, caplog):
     script = (
-        "from amphibian_lib import run; from amphibian_lib.experiments import loop;"
+        "from amphibian_lib import run; from amphibian_lib.experiments import experiment, loop;"
         "loop.CHECKPOINT_SECONDS = 0; run('amphibian', 'digits', tasks=4, out='killed')"
     )
     arguments = {"method": "amphibian", "benchmark": "digits", "tasks": 4}
