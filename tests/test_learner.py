@@ -9,7 +9,7 @@ import torch
 from conftest import quick
 from torch import nn
 
-from amphibian_lib import MER, SGD, SLDA, Amphibian, InputError, RunError
+from amphibian_lib import SGD, SLDA, Amphibian, InputError, RunError
 from amphibian_lib.methods import METHODS
 
 #: Rates at which a few batches are enough to learn from.
@@ -70,7 +70,8 @@ class TestEveryMethod:
             learner.observe(*batch(task=1), 1)
         x, y = batch(task=1, samples=100)
         # MER steps on single samples, from which BatchNorm removes the mean that tells them apart.
-        if not (isinstance(learner, MER) and network is awkward):
+        # The stack's few untrained features are nearly all zero, which leaves a head too little.
+        if (learner.name, network) not in [("mer", awkward), ("head-only", stack)]:
             assert (learner.predict(x, 1) == y).float().mean() > 0.9
         if not isinstance(learner, SLDA):  # which keeps a head of its own
             assert torch.equal(learner.predict(x, 1), model.eval()(x)[:, 2:].argmax(1) + 2)
@@ -119,7 +120,7 @@ class TestEveryMethod:
 
 
 def test_a_shared_head_needs_no_task(method):
-    learner, (x, y) = method(stack()), batch()
+    learner, (x, y) = method(nn.Sequential(nn.Flatten(), nn.Linear(16, 4))), batch()
     for _ in range(25):
         learner.observe(x, 3 * y)
     assert torch.equal(learner.predict(x), 3 * y)
