@@ -21,6 +21,7 @@ from amphibian_lib.data.stream import Stream
 from amphibian_lib.experiments.benchmarks import BENCHMARKS
 from amphibian_lib.experiments.request import resolve_settings
 from amphibian_lib.methods import METHODS
+from amphibian_lib.report.published import PUBLISHED
 
 NAME = "split-cifar100"
 BENCHMARK = BENCHMARKS[NAME]
@@ -32,7 +33,7 @@ TIMED_BATCHES = 24
 LOOK_AT_TASK = "ewc", "gpm", "sgp", "ncl"
 #: Row → its method, and changes to the paper's settings.
 ROWS: dict[str, tuple[str, dict[str, Any]]] = {
-    **{name: (name, {}) for name in METHODS if name not in ("amphibian", "joint")},
+    **{name: (name, {}) for name in ("sgd", *PUBLISHED[NAME]) if name != "amphibian"},
     # Wide bases, as late in a run. They slow our projection, and not the sources'.
     **{name: (name, {"threshold": 0.9999, "threshold_step": 0}) for name in ("gpm", "sgp")},
     "mer": ("mer", {"glances": 1}),  # one round for each sample is 260 steps already

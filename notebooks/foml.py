@@ -169,8 +169,8 @@ plt.show()
 assert abs(trace["θ"].tail(30).mean()) < 0.5 < trace["φ"].tail(30).abs().max() < 1
 
 # %% [markdown]
-# It does, and the price is plain too: $\phi$ never reaches either centre. The pull trades fit to
-# the present task for a shorter way to the next.
+# It does, and the price is plain too: $\phi$ then stops short of both centres. The pull trades fit
+# to the present task for a shorter way to the next.
 #
 # ## From this to the library's FOML
 #

@@ -89,11 +89,13 @@ plt.show()
 # %% tags=["nbval-ignore-output"]
 half = live[0]["tasks"] // 2
 errors = online.error_table(live, [half, 2 * half], window=half)
-errors.join(online.time_table(live, [30], window=3)).round(2)
+times = online.time_table(live, [30], window=3)
+halves = errors.set_axis(["first half (%)", "second half (%)"], axis=1).round(1)
+halves.join(times.round(2).add_suffix(" (s)")).astype(object).fillna("never")
 
 # %% [markdown]
-# *The online error in percent, over each half of the stream. Then the seconds of training for a
-# task, and until the error first falls to 30%.*
+# *The online error over each half of the stream. Then the training time for a task, and until the
+# error first falls to 30%.*
 #
 # Training from scratch never improves, and every other method does. FOML is not the best: FTL,
 # which replays and then fine-tunes, is ahead of it. And **FOML is no better than online Adam**,
