@@ -123,9 +123,9 @@ varied, failed = stored("open-choices", tasks=5), diverged("open-choices")
 comparison(varied, failed).sort_index()[["ACC (%)", "BWT (%)", "seeds"]]
 
 # %% [markdown]
-# - **ER is too low.** Its published row comes from code that standardises the images. That, or
-#   replaying more, adds under two points, which one seed cannot tell from noise. Its gap is
-#   unexplained.
+# - **ER is too low,** on three seeds. Its published row comes from code that standardises the
+#   images. That, or replaying more, adds under two points, which one seed cannot tell from noise.
+#   Its gap is unexplained.
 # - **DER++ and CLS-ER are too high.** Their source trains on the outputs of all tasks, and we do
 #   not. Following it lowers DER++, which may be part of that gap. It does not lower CLS-ER.
 # - **SGP is too high,** and nothing that we tried lowers it, short of diverging. Its gap is

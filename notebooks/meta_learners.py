@@ -327,7 +327,7 @@ if parameters.profile == "reduced":
 #
 # The paper makes this comparison on Split CIFAR-100, in its section 6.2. In its table, each step
 # from MAML to Amphibian raises ACC, and the last step removes most of the forgetting. Here are its
-# rows beside our stored runs of all twenty tasks. A row that has not been run says so. The
+# rows beside our stored runs of all twenty tasks. The
 # [comparison](comparison.ipynb) gives the rule for a verdict, and has La-MAML with rehearsal.
 
 # %%
@@ -340,23 +340,34 @@ table[["ACC (%)", "published ACC", "verdict"]]
 table[["BWT (%)", "published BWT", "seeds"]]
 
 # %% [markdown]
+# The top three rows reproduce, and so does the main point: only Amphibian avoids heavy forgetting.
+# MAML does not. On our one seed it is well *above* its published row, and above Meta-SGD. Its
+# settings are our guess, and we have not tried others.
+
+# %%
+acc, bwt = ({r["method"]: r[key] for r in full if r["seed"] == 0} for key in ("acc", "bwt"))
+assert table.index[table["verdict"] != "reproduced"].tolist() == ["maml"]
+assert acc["maml"] > acc["meta-sgd"]
+assert max(bwt[method] for method in TABLE_3 if method != "amphibian") < -10 < bwt["amphibian"]
+
+# %% [markdown]
 # The table's third measure is [few-shot forward transfer](analyses.ipynb): the accuracy on the next
 # task after a few steps on a few of its samples. The paper names no optimiser or rate for those
-# steps, so a measured figure need not match the published one in level. A row without a measurement
-# gets the command that makes it.
+# steps, so a measured figure need not match the published one in level.
 
 # %%
 probed = [r for r in full if tables.follows_paper(r) and "transfer" in r["probes"]]
 rows = {}
 for method, published in TRANSFER.items():
     own = [record for record in probed if record["method"] == method]
-    found = analyses.transfer_table(own)["transfer (%)"] if own else pd.Series(dtype=float)
+    found = analyses.transfer_table(own)["transfer (%)"]
     rows[method] = [tables.spread(found.mean(), found.std(), 1), tables.spread(*published, 1)]
-    if not own:
-        print(f"amphibian run {method} split-cifar100 --probe transfer --out results/paper")
 pd.DataFrame(rows, ["measured transfer (%)", "published (%)"]).T.rename_axis("method")
 
 # %% [markdown]
+# We do not see the published order. With the same SGD steps for all, the four are within three
+# points, on one seed, and Amphibian is not ahead.
+#
 # ## Where ours differ from their source
 #
 # La-MAML follows its authors' code, except that our [reservoir](replay.ipynb) is uniform, where
