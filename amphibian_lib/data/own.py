@@ -51,8 +51,8 @@ def _read_folder(root: Path, square: Square) -> OwnData:
     folders.require_same_classes(listings["train"], *listings.values())
     classes = _at_least_two([*listings["train"].classes])
     _require_plain_classes(listings["train"].folder)
-    square = _with_their_white(listings["train"], square)
-    pixels = {split: listing.pixels(square) for split, listing in listings.items()}
+    square, train = _with_their_white(listings["train"], square)
+    pixels = {s: train if s == "train" else each.pixels(square) for s, each in listings.items()}
     images = {s: Images.sorted(pixels[s], listing.labels()) for s, listing in listings.items()}
 
     def names(paths: Iterable[str | Path]) -> list[str]:
@@ -80,14 +80,14 @@ def _require_plain_classes(folder: Path) -> None:
         )
 
 
-def _with_their_white(train: folders.Listing, square: Square) -> Square:
+def _with_their_white(train: folders.Listing, square: Square) -> tuple[Square, PixelFile]:
     """Instruments often fill only 8 to 14 of a file's 16 bits, which would be nearly black."""
     while True:
         pixels = train.pixels(square)
         rows = np.linspace(0, pixels.shape[0] - 1, 64).astype(np.int64)
         spare_bits = 8 - max(0, int(pixels[rows].max()) - 1).bit_length()  # less one for rounding
         if spare_bits < 2 or square.bits == 8:
-            return square
+            return square, pixels
         square = square._replace(bits=max(8, square.bits - spare_bits))
 
 
@@ -121,7 +121,9 @@ def _at_least_two(classes: list[str]) -> list[str]:
 
 
 def _repeated(pixels: dict[Split, PixelFile]) -> list[int]:
-    hashes = pixels["train"].hashes if holds_images(pixels["train"]) else pixels["train"].hashes[:0]
+    if not holds_images(pixels["train"]):
+        return []
+    hashes = pixels["train"].hashes
     held_out = [each.hashes for split, each in pixels.items() if split != "train"]
     return np.flatnonzero(np.isin(hashes, np.concatenate([hashes[:0], *held_out]))).tolist()
 

@@ -34,6 +34,8 @@ NOT_MNIST_EMPTY = (
     "RGVtb2NyYXRpY2FCb2xkT2xkc3R5bGUgQm9sZC50dGY=.png",
     "Q3Jvc3NvdmVyIEJvbGRPYmxpcXVlLnR0Zg==.png",
 )
+#: The digests of the data as published.
+DIGITS_DIGEST, CIFAR100_DIGEST = "3bf022de6f4296d4", "88ec460dbd4a2dae"
 FIVE_DATASETS = "cifar10", "mnist", "svhn", "fashion-mnist", "notmnist"
 
 

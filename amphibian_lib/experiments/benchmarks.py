@@ -21,7 +21,7 @@ _CIFAR = Benchmark(
     make_tasks=partial(split_by_class, classes_per_task=5),
     network=networks.cifar_network,
     augmentation=crop_flip_brighten,
-    digest="88ec460dbd4a2dae",
+    digest=sources.CIFAR100_DIGEST,
     settings=paper_settings.SPLIT_CIFAR100,
 )
 
@@ -66,7 +66,7 @@ BENCHMARKS = {
         make_tasks=partial(split_by_angle, count=10, train_per_class=50),
         network=networks.digits_network,
         threads=1,
-        digest="3bf022de6f4296d4",
+        digest=sources.DIGITS_DIGEST,
         settings=digits_settings.DIGITS,
     ),
     "split-digits": Benchmark(
@@ -77,7 +77,7 @@ BENCHMARKS = {
         make_tasks=partial(split_by_class, classes_per_task=2),
         network=partial(networks.strided_network, (1, 28, 28), (8, 16), (64,), 10),
         threads=1,
-        digest="3bf022de6f4296d4",
+        digest=sources.DIGITS_DIGEST,
         settings=digits_settings.SPLIT_DIGITS,
         stream_settings=SplitSettings,
         stream_defaults={"class_incremental": True},

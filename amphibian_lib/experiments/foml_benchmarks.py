@@ -27,7 +27,7 @@ _PAIRS = Benchmark(
     load=sources.cifar100,
     make_tasks=partial(pair_tasks, count=1200),
     network=partial(networks.Siamese, (32, 32, 32, 64, 64, 64, 128)),
-    digest="88ec460dbd4a2dae",
+    digest=sources.CIFAR100_DIGEST,
 )
 
 FOML_BENCHMARKS = {

@@ -6,8 +6,9 @@ Split CIFAR-100, and those that the paper leaves unclipped are clipped, since th
 
 from amphibian_lib.experiments.benchmark import MethodSettings
 
+_UNCLIPPED = "sgd joint derpp cls-er gpm sgp ncl head-only frozen-after-first"
+
 SAFE: MethodSettings = {
     "amphibian": {"scale_init": 0.1, "scale_lr": 0.1},
-    **{name: {"clip": 2.0} for name in ("head-only", "frozen-after-first")},
-    **{name: {"clip": 2.0} for name in ("sgd", "joint", "derpp", "cls-er", "gpm", "sgp", "ncl")},
+    **{name: {"clip": 2.0} for name in _UNCLIPPED.split()},
 }
