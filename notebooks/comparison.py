@@ -97,8 +97,9 @@ table[["BWT (%)", "published BWT", "ACC minus Amphibian's"]]
 #
 # Amphibian is ahead of every baseline that we have run, but one. **SGP matches or beats it**, with
 # even less forgetting, and is about five points above its own published row. La-MAML, the paper's
-# closest rival, is three points behind, forgets more, and takes five times as long. With 200 stored
-# images, ER, GEM and A-GEM end below our plain SGD, in the published figures as in ours.
+# closest rival, is three points behind on its one seed, forgets more, and takes over four times as
+# long. With 200 stored images, ER, GEM and A-GEM end below our plain SGD, in the published figures
+# as in ours.
 
 # %%
 first_seed = summary([record for record in full if record["seed"] == 0])["acc"].dropna()

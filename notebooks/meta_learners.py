@@ -340,9 +340,9 @@ table[["ACC (%)", "published ACC", "verdict"]]
 table[["BWT (%)", "published BWT", "seeds"]]
 
 # %% [markdown]
-# The top three rows reproduce, and so does the main point: only Amphibian avoids heavy forgetting.
-# MAML does not. On our one seed it is well *above* its published row, and above Meta-SGD. Its
-# settings are our guess, and we have not tried others.
+# Each ablation has one seed. The top three rows reproduce, and so does the main point: only
+# Amphibian avoids heavy forgetting. MAML's row does not: it is well *above* its published row, and
+# above Meta-SGD. Its settings are our guess, and we have not tried others.
 
 # %%
 acc, bwt = ({r["method"]: r[key] for r in full if r["seed"] == 0} for key in ("acc", "bwt"))
