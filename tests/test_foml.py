@@ -232,8 +232,16 @@ def odd_layers():
     )
 
 
+def odd_pooling():
+    return nn.Sequential(
+        *(nn.Conv2d(3, 4, 3), nn.MaxPool2d(3, 1, 1), nn.ReLU(), nn.Conv2d(4, 2, 1), nn.ReLU(True)),
+        *(nn.MaxPool2d((2, 3), 2, dilation=(2, 1), ceil_mode=True), nn.Flatten(), nn.Linear(18, 2)),
+    )
+
+
 @pytest.mark.parametrize(
-    ("build", "shape"), [(lambda: Siamese((3, 4, 5)), (2, 3, 8, 8)), (odd_layers, (3, 8, 8))]
+    ("build", "shape"),
+    [(lambda: Siamese((3, 4, 5)), (2, 3, 8, 8)), (odd_layers, (3, 8, 8)), (odd_pooling, (3, 8, 8))],
 )
 def test_the_written_out_second_derivatives_are_autograds(build, shape):
     gradients = Gradients(build().double())

@@ -1,7 +1,8 @@
-"""Convolution and BatchNorm with their second derivatives written out.
+"""The layers of a convolutional network, with their second derivatives written out.
 
-Autograd's own are right but slow: a convolution's goes through a transposed convolution, and
-BatchNorm's takes some seventy passes over the activations. These use the first-order kernels.
+Autograd's own are right but slow: a convolution's goes through a transposed convolution,
+BatchNorm's takes some seventy passes over the activations, and those of ReLU and max pooling write
+and add tensors of zeros. These use the first-order kernels.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from torch.autograd import Function
 from torch.overrides import TorchFunctionMode
 
 aten = torch.ops.aten
+_RELUS = F.relu, torch.relu, Tensor.relu
 
 
 class SecondOrderKernels(TorchFunctionMode):
@@ -33,7 +35,53 @@ class SecondOrderKernels(TorchFunctionMode):
             if all(part is not None for part in affine):
                 rest = *args[1:], True, kwargs["momentum"], kwargs["eps"]
                 return _Normalisation.apply(args[0], *affine, rest)
+        if func in _RELUS and len(args) == 1 and not kwargs.get("inplace"):
+            return _Rectifier.apply(args[0])
+        if func is F.max_pool2d and len(args) == 2 and args[0].ndim == 4:
+            window = args[1], *map(kwargs.get, ("stride", "padding", "dilation", "ceil_mode"))
+            if all(part is not None for part in window):
+                return _Pooling.apply(args[0], window)
         return func(*args, **kwargs)
+
+
+class _Rectifier(Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.save_for_backward(y := x.relu())
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Any:
+        return aten.threshold_backward(dy, ctx.saved_tensors[0].detach(), 0)
+
+
+class _Pooling(Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, window: Any) -> Tensor:
+        y, winners = aten.max_pool2d_with_indices(x, *window)
+        ctx.save_for_backward(x, winners)
+        ctx.window = window
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Any:
+        x, winners = ctx.saved_tensors
+        return _PoolingGradient.apply(dy, x.detach(), winners, ctx.window), None
+
+
+class _PoolingGradient(Function):
+    """Hands each value to its window's winner. The way back reads the winners' values."""
+
+    @staticmethod
+    def forward(ctx: Any, dy: Tensor, x: Tensor, winners: Tensor, window: Any) -> Tensor:
+        ctx.save_for_backward(winners)
+        return aten.max_pool2d_with_indices_backward(dy, x, *window, winners)
+
+    @staticmethod
+    def backward(ctx: Any, u: Tensor) -> Any:
+        winners = ctx.saved_tensors[0].movedim(1, 3)
+        found = u.movedim(1, 3).flatten(1, 2).gather(1, winners.flatten(1, 2))
+        return found.view(winners.shape).movedim(3, 1), None, None, None
 
 
 def _convolution_backward(
