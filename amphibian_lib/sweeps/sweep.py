@@ -11,13 +11,16 @@ from pydantic import NonNegativeInt
 from tqdm import tqdm
 
 from amphibian_lib.errors import InputError
+from amphibian_lib.experiments.experiment import prepared
 from amphibian_lib.experiments.own_network import Network
-from amphibian_lib.experiments.records import Record
+from amphibian_lib.experiments.records import Record, read_record
 from amphibian_lib.experiments.request import resolve_probes
-from amphibian_lib.sweeps import costs
+from amphibian_lib.experiments.runs import is_finished, record_path
+from amphibian_lib.sweeps.costs import estimated_minutes
 from amphibian_lib.sweeps.jobs import Grid, Job, jobs_of
 from amphibian_lib.sweeps.presets import PRESETS
-from amphibian_lib.sweeps.workers import Ended, attempt, devices_for, on_slurm, on_this_machine
+from amphibian_lib.sweeps.slurm import on_slurm
+from amphibian_lib.sweeps.workers import Ended, attempt, devices_for, on_this_machine
 from amphibian_lib.validation import Validated, require_known
 
 log = logging.getLogger(__name__)
@@ -136,10 +139,14 @@ def _grids(given: Grid, preset: str | None) -> list[Grid]:
 
 
 def _known_outcome(job: Job, introduce: bool, estimate: bool) -> Outcome | None:
+    """This loads the job's data, and so downloads and caches it. It can `introduce` a user's."""
+
     def look() -> Outcome | None:
-        if record := costs.finished_record(job, introduce):
-            return Outcome(job, record)
-        return Outcome(job, minutes=costs.estimated_minutes(job)) if estimate else None
+        with prepared(job.request, introduce) as experiment:
+            path = record_path(experiment, job.arguments.out)
+            if is_finished(path, experiment):
+                return Outcome(job, read_record(path))
+            return Outcome(job, minutes=estimated_minutes(experiment)) if estimate else None
 
     found = attempt(look)
     return Outcome(job, error=str(found)) if isinstance(found, Exception) else found

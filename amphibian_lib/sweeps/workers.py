@@ -1,16 +1,11 @@
-"""Where jobs run. Each function yields (job, its record or its error) as jobs end."""
+"""Jobs in processes on this machine."""
 
 import os
-import subprocess
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -22,9 +17,8 @@ from amphibian_lib.experiments.records import Record
 from amphibian_lib.sweeps.jobs import Job
 
 T = TypeVar("T")
+#: Each job with its record or its error, in the order in which they end.
 Ended = Iterator[tuple[Job, Record | Exception]]
-SQUEUE = "squeue", "--noheader", "--array", "--all", "--name=amphibian", "--format=%i"
-POLL_SECONDS = 10
 
 
 def attempt(work: Callable[[], T]) -> T | Exception:
@@ -88,60 +82,3 @@ def _end_with(parent: int) -> None:
 
     first_parent = parent if os.name == "posix" else os.getppid()
     threading.Thread(target=watch, daemon=True).start()
-
-
-@dataclass
-class _Requeued:
-    """submitit submits this again after a pre-emption or a timeout, and the run then resumes."""
-
-    job: Job
-    device: str
-
-    def __call__(self) -> Record | Exception:
-        return attempt(partial(self.job, device=self.device))
-
-    def checkpoint(self) -> Any:
-        from submitit.helpers import DelayedSubmission
-
-        return DelayedSubmission(self)
-
-
-def on_slurm(jobs: list[Job], device: str, options: dict[str, Any], folder: Path) -> Ended:
-    """One array job. `options` are sbatch's, with underscores for hyphens."""
-    import submitit  # POSIX-only, so it is imported only when used
-
-    try:
-        executor = submitit.SlurmExecutor(folder, max_num_timeout=100)
-    except RuntimeError as error:
-        raise InputError(f"Slurm is not available here: {error}.") from error
-    sbatch = {name.replace("_", "-"): value for name, value in options.items()}
-    if {"job-name", "array", "output", "signal"} & sbatch.keys():
-        raise InputError("The sweep sets Slurm's job-name, array, output and signal itself.")
-    minutes = sbatch.pop("time", 60)
-    with suppress(ValueError):
-        minutes = int(minutes)
-    if not isinstance(minutes, int) or minutes < 3:
-        raise InputError(f"Slurm's time is a whole number of minutes, from 3; not {minutes}.")
-    executor.update_parameters(job_name="amphibian", time=minutes, additional_parameters=sbatch)
-    try:
-        submitted = executor.submit_array([_Requeued(job, device) for job in jobs])
-    except submitit.core.utils.FailedJobError as error:
-        raise InputError(f"Slurm refused the jobs: {error}") from error
-    waiting, absences = dict(zip(submitted, jobs, strict=True)), Counter[str]()
-    while waiting:
-        time.sleep(POLL_SECONDS)
-        # submitit would ask sacct, which needs accounting, and without it would wait for ever.
-        queue = subprocess.run(SQUEUE, capture_output=True, text=True, check=False)
-        absences["squeue"] = absences["squeue"] + 1 if queue.returncode else 0
-        if absences["squeue"] > 60:
-            raise RunError(f"squeue keeps failing: {queue.stderr.strip()} The jobs may still run.")
-        queued = {*queue.stdout.split()}
-        for each in [
-            each for each in waiting if each.job_id not in queued and not queue.returncode
-        ]:
-            absences[each.job_id] += 1
-            if each.paths.result_pickle.exists() and not each.exception():
-                yield waiting.pop(each), each.result()
-            elif absences[each.job_id] > 6:  # a shared file system can be slow to show a result
-                cause = f"Slurm job {each.job_id} ended with no result. Its log is in {folder}."
-                yield waiting.pop(each), RunError(cause)
