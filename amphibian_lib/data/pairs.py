@@ -11,7 +11,7 @@ from amphibian_lib.data.decoding import Square
 from amphibian_lib.data.imagenet import listed
 from amphibian_lib.data.images import Dataset
 from amphibian_lib.data.stream import Draw, Samples, Split, Task, generator
-from amphibian_lib.data.tasks import VALIDATION_SHARE
+from amphibian_lib.data.tasks import split_class
 from amphibian_lib.errors import InputError
 
 PAIRS: dict[Split, int] = {"train": 500, "validation": 200, "test": 200}
@@ -26,8 +26,7 @@ def pair_tasks(dataset: Dataset, seed: int, count: int, variable: bool = False) 
 
     @cache
     def members(label: int) -> dict[Split, NDArray[np.int64]]:
-        own = generator(seed, Draw.HOLD_OUT, label).permutation(dataset.train.of_class(label))
-        held_out, kept = np.split(own, [max(2, round(VALIDATION_SHARE * len(own)))])
+        held_out, kept = split_class(dataset.train, label, seed, fewest=2)
         found = kept, held_out, dataset.test.of_class(label)
         if min(map(len, found)) < 2:
             raise InputError(f"The class {dataset.classes[label]!r} has too few images for pairs.")

@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 
-from amphibian_lib.data.images import Dataset
+from amphibian_lib.data.images import Dataset, Images
 from amphibian_lib.data.stream import Draw, Samples, Split, Task, Transform, generator
 
 VALIDATION_SHARE = 0.1
@@ -59,6 +59,14 @@ def split_each_set(dataset: Dataset, seed: int) -> list[Task]:
     return [replace(task, augmented=task.classes[0].startswith("cifar")) for task in tasks]
 
 
+def split_class(
+    images: Images, label: int, seed: int, share: float = VALIDATION_SHARE, fewest: int = 0
+) -> list[NDArray[np.int64]]:
+    """The indices held out, and those kept. Tasks that share a class hold out the same images."""
+    members = generator(seed, Draw.HOLD_OUT, label).permutation(images.of_class(label))
+    return np.split(members, [max(fewest, round(share * len(members)))])
+
+
 def make_task(
     dataset: Dataset,
     seed: int,
@@ -73,13 +81,10 @@ def make_task(
     random, given = generator(seed, Draw.SAMPLES, index), dataset.validation
     chosen: dict[Split, list[NDArray[np.int64]]] = {"train": [], "validation": [], "test": []}
     for label in classes:
-        # Drawn by class, so that tasks which share a class hold out the same images.
-        members = generator(seed, Draw.HOLD_OUT, label).permutation(dataset.train.of_class(label))
-        held_out, kept = np.split(members, [round(validation_share * len(members))])
-        if given is not None:
-            held_out, kept = given.of_class(label), members
+        share = validation_share if given is None else 0
+        held_out, kept = split_class(dataset.train, label, seed, share)
         chosen["train"].append(random.permutation(kept)[:train_per_class])
-        chosen["validation"].append(held_out)
+        chosen["validation"].append(held_out if given is None else given.of_class(label))
         chosen["test"].append(dataset.test.of_class(label))
 
     splits, own_labels = {}, np.arange(len(classes)) + index * (head_size or len(classes))

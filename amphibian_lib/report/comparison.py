@@ -7,17 +7,16 @@ import numpy as np
 import pandas as pd
 
 from amphibian_lib.errors import InputError
-from amphibian_lib.experiments.benchmarks import BENCHMARKS
 from amphibian_lib.experiments.records import Record
 from amphibian_lib.metrics import online_errors
-from amphibian_lib.report.published import PUBLISHED, Published
+from amphibian_lib.report.published import Published
 from amphibian_lib.report.tables import (
     MISSING,
-    changed_settings,
     first_tasks,
     follows_paper,
     label,
     problem,
+    published_rows,
     require_comparable,
     spread,
     training_minutes,
@@ -43,7 +42,7 @@ def summary(records: Sequence[Record], others: Sequence[Record] = ()) -> pd.Data
     require_comparable(records)
     related = [r for r in (*records, *others) if _same_but_for_length(r, records[0])]
     rivals = [r for r in related if "stopped" not in r]
-    tasks, published = records[0]["tasks"], _published(records[0])
+    tasks, published = records[0]["tasks"], published_rows(records[0])
     amphibian = {
         r["seed"]: first_tasks(r, tasks)["acc"]
         for r in sorted(rivals, key=lambda r: -r["tasks"])
@@ -110,18 +109,6 @@ def by_problem(records: Sequence[Record]) -> list[list[Record]]:
 
 def _same_but_for_length(record: Record, other: Record) -> bool:
     return problem(record) | {"tasks": 0} == problem(other) | {"tasks": 0}
-
-
-def _published(record: Record) -> dict[str, Published]:
-    rows = PUBLISHED.get(record["benchmark"], {})
-    is_the_papers = (
-        rows
-        and record["tasks"] == BENCHMARKS[record["benchmark"]].task_count
-        and record["data"]["as_published"]
-        and record["settings"]["evaluate_on"] == "test"
-        and "class_incremental" not in changed_settings(record)
-    )
-    return rows if is_the_papers else {}
 
 
 def _by_row(records: Sequence[Record]) -> dict[str, list[Record]]:

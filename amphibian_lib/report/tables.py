@@ -13,7 +13,7 @@ from amphibian_lib.experiments.records import Record
 from amphibian_lib.experiments.request import resolve_settings
 from amphibian_lib.experiments.stream_settings import StreamSettings
 from amphibian_lib.metrics import average_accuracy, backward_transfer
-from amphibian_lib.report.published import PUBLISHED
+from amphibian_lib.report.published import PUBLISHED, Published
 
 MISSING = "–"
 
@@ -83,15 +83,22 @@ def beside_published(records: Sequence[Record]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, "index", columns=[*results.columns, "seeds", "verdict"])
 
 
-def follows_paper(record: Record) -> bool:
-    """Whether the paper reports this very experiment: all tasks, its data, its settings."""
-    return (
-        record["method"] in PUBLISHED.get(record["benchmark"], {})
+def published_rows(record: Record) -> dict[str, Published]:
+    """The paper's results by method, if the record is of its problem: all tasks, and its data."""
+    rows = PUBLISHED.get(record["benchmark"], {})
+    is_the_papers = (
+        rows
         and record["tasks"] == BENCHMARKS[record["benchmark"]].task_count
         and record["data"]["as_published"]
-        and not changed_settings(record)
-        and "own_network" not in record
+        and not {"evaluate_on", "class_incremental"} & changed_settings(record).keys()
     )
+    return rows if is_the_papers else {}
+
+
+def follows_paper(record: Record) -> bool:
+    """Whether the paper reports this very experiment: its problem, network and settings."""
+    is_unchanged = not changed_settings(record) and "own_network" not in record
+    return is_unchanged and record["method"] in published_rows(record)
 
 
 def label(record: Record) -> str:
