@@ -140,3 +140,13 @@ def test_ncl_takes_a_natural_gradient_step_on_loss_and_prior():
         factors = new[f"{layer}.weight"]
         A, G = kronecker_sum([torch.eye(len(m)).double() / 5 for m in factors], factors)
         assert_close(G @ step @ A, -0.1 / 25 * (g + G @ drift @ A))
+
+
+def test_ncls_free_head_takes_plain_sgd_steps_on_later_tasks():
+    learner = NCL(wide_network(), 2, glances=1, prior=25, free_head=True)
+    learn_task(learner, 0)
+    model, (x, y) = learner.model, tiny_batch(1)
+    plain, head = -0.1 * autograd(model, task_loss(model(x), y)), len(flat(model.head.parameters()))
+    step = step_of(learner, x, y, 1)
+    assert_close(step[-head:], plain[-head:])
+    assert not torch.allclose(step[:-head], plain[:-head], atol=1e-3)

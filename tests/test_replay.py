@@ -164,6 +164,9 @@ def test_the_original_is_stored_and_each_draw_augmented(method):
     learner.observe(-x, y, 0, original=x)
     assert_close(learner.memory.samples()[0], x)
     assert_close(learner.draw()[0].sum(0), (x + 100).sum(0))
+    learner = method(tiny_network(), 2, augmentation=lambda x, _: x + 100, augment_replay=False)
+    learner.observe(-x, y, 0, original=x)
+    assert_close(learner.draw()[0].sum(0), -x.sum(0))
 
 
 def test_cls_er_predicts_with_the_mean_of_the_working_weights():

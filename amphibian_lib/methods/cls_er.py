@@ -65,7 +65,7 @@ class CLSER(Distilling):
                 [updates] = from_host(partial(self._happens, rate), y.device)
                 if known_on_host(updates) is not False:
                     average.lerp_(self.working, share * updates)
-        self.memory.offer(self.original, y)
+        self.store(x, y)
         return loss
 
     def _happens(self, probability: float) -> list[Tensor]:

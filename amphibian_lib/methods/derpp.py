@@ -29,7 +29,7 @@ class DERPP(Distilling):
     def learn(self, weights: Tensor, x: Tensor, y: Tensor) -> Tensor:
         for _ in range(self.settings.glances):
             loss, logits = self._glance(weights, x, y)
-        self.memory.offer(self.original, y, logits)
+        self.store(x, y, logits)
         return loss
 
     def _glance(self, weights: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,8 +7,9 @@ W*. They start at A = G = I/√P and W* = 0. Each glance is a natural-gradient s
 
 At the end of a task, its Kronecker-factored Fisher information is added to (A, G), and W* ← W.
 
-The source treats linear layers alone, and leaves convolutions to plain SGD. The Amphibian paper
-reports no forgetting for NCL, so we protect them too; `convolutions=False` follows the source. Any
+The source treats linear layers alone. It leaves convolutions to plain SGD, and its CIFAR-100
+scripts pretrain and freeze them. The Amphibian paper reports no forgetting for NCL, so we protect
+them too; `convolutions=False` does not. The head is one layer for all tasks, as in the source. Any
 other parameter gets plain SGD. The source adds 1e-10 to the factors before inverting them. They are
 never below I/√P, so we do not.
 """
@@ -42,6 +43,8 @@ class NCL(Learner):
         """P, the prior's variance in units of one task's evidence. Table A.3 calls it p_w⁻²."""
         convolutions: bool = True
         """Protect convolutions as well as linear layers."""
+        free_head: bool = False
+        """Leave the head to plain SGD, as GPM does, so that old tasks do not slow a new one's."""
         clip: PositiveFloat | None = None
         """The largest norm of G⁻¹·∇ℓ·A⁻¹/P."""
 
@@ -59,6 +62,7 @@ class NCL(Learner):
             name: self.gradients.biases.get(name)
             for layer, name in matrix_layers(self.model).items()
             if self.settings.convolutions or isinstance(layer, nn.Linear)
+            if not (self.settings.free_head and name in self.gradients.head)
         }
 
     def learn(self, weights: Tensor, x: Tensor, y: Tensor) -> Tensor:
