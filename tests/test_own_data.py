@@ -188,6 +188,16 @@ def test_sixteen_bit_files_are_scaled_to_the_bits_in_use(tmp_path, bits):
     assert abs(found.numpy() - ramp).max() < 0.01
 
 
+def test_one_bright_spot_sets_the_bits_in_use(tmp_path):
+    for name, offset in ("a", 300), ("b", 600):
+        image = np.full((240, 240), offset, np.uint16)
+        image[5, 5] = 4095
+        (tmp_path / name).mkdir()
+        Image.fromarray(image).save(tmp_path / name / "1.png")
+    found = read_own(tmp_path, 12).dataset.train.floats(np.arange(2))[:, 0, -1, -1]
+    assert found.tolist() == pytest.approx([300 / 4095, 600 / 4095], abs=0.002)
+
+
 def test_equal_rows_of_a_table_are_separate_samples(tmp_path):
     rows = [(torch.eye(2, dtype=torch.uint8)[index % 2], index % 2) for index in range(100)]
     assert run("amphibian", rows, out=tmp_path)["acc"] == 100

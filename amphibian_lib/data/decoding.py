@@ -1,8 +1,8 @@
 """From an image, however it was saved, to a square of 8-bit pixels."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -44,6 +44,16 @@ class Square(NamedTuple):
             if self.exact and image.size != (self.size, self.size):
                 raise ValueError(f"{found}, not {self.size}×{self.size}")
             yield image
+
+    def suited_to(self, paths: Iterable[str]) -> "Square":
+        """Instruments often fill only 8 to 14 of a file's 16 bits, which would be nearly black."""
+        brightest = 0
+        for path in paths:
+            with suppress(Exception), self.open(path) as image:  # reading it names any fault
+                if image.mode.startswith("I"):
+                    brightest = max(brightest, int(np.asarray(image).max()))
+        bits = max(8, brightest.bit_length())
+        return self._replace(bits=bits) if brightest and bits <= 14 else self
 
     def read(self, path: str) -> NDArray[np.uint8]:
         with self.open(path) as image:

@@ -18,6 +18,7 @@ from amphibian_lib.seeding import seeded
 from amphibian_lib.validation import require_known
 
 Source = Path | TorchDataset[Any] | Mapping[str, TorchDataset[Any]]
+FILES_FOR_BITS = 200
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,14 @@ def _read_folder(root: Path, square: Square) -> OwnData:
     folders.require_same_classes(listings["train"], *listings.values())
     classes = _at_least_two([*listings["train"].classes])
     _require_plain_classes(listings["train"].folder)
-    square, train = _with_their_white(listings["train"], square)
-    pixels = {s: train if s == "train" else each.pixels(square) for s, each in listings.items()}
+    files = listings["train"].files
+    square = square.suited_to(files[:: -(-len(files) // FILES_FOR_BITS)])
+    pixels = {s: listing.pixels(square) for s, listing in listings.items()}
     images = {s: Images.sorted(pixels[s], listing.labels()) for s, listing in listings.items()}
 
     def names(paths: Iterable[str | Path]) -> list[str]:
         return sorted(Path(path).relative_to(root).as_posix() for path in paths)
 
-    files = listings["train"].files
     others: list[str | Path] = [name for listing in listings.values() for name in listing.others]
     others += [f for f in folders.subfolders(root) if splits and f not in splits.values()]
     repeated = names(files[row] for row in _repeated(pixels))
@@ -78,17 +79,6 @@ def _require_plain_classes(folder: Path) -> None:
             f"{some(sorted(set().union(*inside)))}, so it is unclear which are the classes. "
             "Arrange them as train/<class>/ and test/<class>/, or as <class>/."
         )
-
-
-def _with_their_white(train: folders.Listing, square: Square) -> tuple[Square, PixelFile]:
-    """Instruments often fill only 8 to 14 of a file's 16 bits, which would be nearly black."""
-    while True:
-        pixels = train.pixels(square)
-        rows = np.linspace(0, pixels.shape[0] - 1, 64).astype(np.int64)
-        spare_bits = 8 - max(0, int(pixels[rows].max()) - 1).bit_length()  # less one for rounding
-        if spare_bits < 2 or square.bits == 8:
-            return square, pixels
-        square = square._replace(bits=max(8, square.bits - spare_bits))
 
 
 def _read_datasets(given: Mapping[str, TorchDataset[Any]], square: Square) -> OwnData:

@@ -62,7 +62,7 @@ def _items(source: TorchDataset[Any]) -> Iterator[Any]:
 
 
 def _sample(x: Any, square: Square) -> NDArray[Any]:
-    """Images are treated as a folder's are. Other tensors keep their values and their shape."""
+    """Images are brought to the `square`. Other tensors keep their values and their shape."""
     if isinstance(x, Image.Image):
         return square.fit(x)
     tensor = x.detach().cpu() if torch.is_tensor(x) else torch.from_numpy(np.array(x))
