@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -126,7 +128,23 @@ def test_standardising_comes_after_augmentation_and_covers_every_split(data):
     plain, scaled = (
         benchmark.stream(dataset, 0, StreamSettings(standardise=on)) for on in (False, True)
     )
-    pixels = torch.tensor(dataset.train.pixels[np.arange(200)]).flatten(0, 2) / 255
-    mean, deviation = pixels.mean(0).view(3, 1, 1), pixels.std(0).view(3, 1, 1)
+    pixels = torch.cat([task.splits["train"][:][0] for task in plain.tasks])
+    mean, deviation = pixels.mean((0, 2, 3), True), pixels.std((0, 2, 3), keepdim=True)
     for take in (lambda s: s.batch(1, 0)), (lambda s: s.tasks[1].splits["test"][:]):
         torch.testing.assert_close(take(scaled)[0], (take(plain)[0] - mean) / deviation)
+
+
+def test_standardising_follows_the_streams_own_transforms():
+    rainbow = BENCHMARKS["rainbow-digits"]
+    stream = rainbow.stream(sources.digits(), 0, StreamSettings(standardise=True))
+    pixels = torch.cat([task.splits["train"][:][0] for task in stream.tasks])
+    deviation, mean = torch.std_mean(pixels, (0, 2, 3))
+    assert [*mean.tolist(), *deviation.tolist()] == pytest.approx([0, 0, 0, 1, 1, 1], abs=0.01)
+
+
+def test_a_mixed_batch_augments_each_sample_as_its_own_task_would(cifar_sized):
+    first, second = CIFAR.stream(cifar_sized, 0).tasks[:2]
+    mixed = MixedStream([first, replace(second, augmented=False)], 0, 50, lambda x, _: x + 1)
+    for period in 0, 1:
+        (x, y), plain = mixed.batch(period, 0), mixed.plain_batch(period, 0)[0]
+        assert torch.equal((x != plain).flatten(1).any(1), y < 5)

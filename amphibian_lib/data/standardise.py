@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from amphibian_lib.data.images import Images
 from amphibian_lib.data.stream import Samples, Stream
 from amphibian_lib.errors import InputError
 from amphibian_lib.host import from_host
@@ -17,11 +16,13 @@ Statistics = tuple[Sequence[float], Sequence[float]]
 MOST_VALUES = 5000 * 3 * 32 * 32  # in the sample that statistics are taken from
 
 
-def statistics(train: Images) -> Statistics:
-    if train.pixels.dtype != np.uint8:
+def statistics(stream: Stream) -> Statistics:
+    """Those of each task's first training images, as the stream shows them."""
+    splits = [task.splits["train"] for task in stream.tasks]
+    if splits[0].images.pixels.dtype != np.uint8:
         raise InputError("standardise applies to images. Standardise your own tensors yourself.")
-    count = min(5000, max(100, MOST_VALUES // int(np.prod(train.pixels.shape[1:]))))
-    pixels = train.floats(np.arange(0, len(train), max(1, len(train) // count)))
+    count = min(5000, max(100, MOST_VALUES // splits[0][:1][0].numel()))
+    pixels = torch.cat([split[: -(-count // len(splits))][0] for split in splits]).flatten(0, -4)
     return pixels.mean((0, 2, 3)).tolist(), pixels.std((0, 2, 3)).tolist()
 
 
@@ -35,9 +36,7 @@ def standardised(stream: Stream, by: Statistics) -> Stream:
 
     def augment(x: Tensor, random: np.random.Generator) -> Tensor:
         assert stream.augmentation
-        shift, unit = from_host(
-            lambda: [mean, deviation], x.device
-        )  # replayed samples may be on a GPU
+        shift, unit = from_host(lambda: [mean, deviation], x.device)  # x may be on a GPU
         return (stream.augmentation(x * unit + shift, random) - shift) / unit
 
     def scaled(samples: Samples) -> Samples:

@@ -107,11 +107,14 @@ class Stream:
 
     def at(self, positions: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
         """Training samples by their positions in the whole stream, before augmentation."""
-        owners = np.searchsorted(self._starts, positions, side="right") - 1
+        owners = self._owners(positions)
         rows = zip(owners, positions - self._starts[owners], strict=True)
         samples = (self.tasks[owner].splits["train"][row : row + 1] for owner, row in rows)
         x, y = map(torch.cat, zip(*samples, strict=True))
         return x, y
+
+    def _owners(self, positions: NDArray[np.int64]) -> NDArray[np.intp]:
+        return np.searchsorted(self._starts, positions, side="right") - 1
 
     @cached_property
     def _starts(self) -> NDArray[np.int64]:
@@ -132,4 +135,16 @@ class MixedStream(Stream):
         return np.split(order, self._starts[1:-1])
 
     def plain_batch(self, task: int, index: int) -> tuple[Tensor, Tensor]:
-        return self.at(self._periods[task][index * self.batch_size :][: self.batch_size])
+        return self.at(self._positions(task, index))
+
+    def augmented(self, x: Tensor, task: int, index: int) -> Tensor:
+        """Each sample is augmented if its own task is."""
+        if self.augmentation is None:
+            return x
+        changed = self.augmentation(x, generator(self.seed, Draw.AUGMENTATION, task, index))
+        plain = [not self.tasks[t].augmented for t in self._owners(self._positions(task, index))]
+        changed[plain] = x[plain]
+        return changed
+
+    def _positions(self, task: int, index: int) -> NDArray[np.int64]:
+        return self._periods[task][index * self.batch_size :][: self.batch_size]

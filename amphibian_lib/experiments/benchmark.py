@@ -54,5 +54,5 @@ class Benchmark:
         tasks = self.make_tasks(dataset, seed)
         stream = Stream(tasks, seed, settings.batch_size, augmentation, protocol)
         if settings.standardise:
-            return standardised(stream, self.statistics or statistics(dataset.train))
+            return standardised(stream, self.statistics or statistics(stream))
         return stream
