@@ -19,7 +19,8 @@ from amphibian_lib.experiments.progress import Progress
 from amphibian_lib.methods import Learner
 from amphibian_lib.networks import strided_network
 from amphibian_lib.probes import ALWAYS, OPTIONAL
-from amphibian_lib.probes.fingerprint import fingerprint
+from amphibian_lib.probes.fingerprint import alike, fingerprint
+from amphibian_lib.seeding import draws_undone
 
 TASKS, CLASSES, BATCH, IMAGE = 3, 2, 10, (2, 4, 4)
 
@@ -42,7 +43,7 @@ def check_method(method: type[Learner], **settings: Any) -> None:
         model = strided_network(IMAGE, (4,), (8,), TASKS * CLASSES).double()
         return method(model, CLASSES, **settings | changes)
 
-    with torch.random.fork_rng(devices=[]):
+    with draws_undone():
         checks = _resumes, _ignores_probes, _keeps_to_budget, _protections_act
         faults = [fault for check in checks for fault in check(make)]
         faults += _fingerprint_faults(method, settings)
@@ -51,7 +52,8 @@ def check_method(method: type[Learner], **settings: Any) -> None:
 
 
 def _resumes(make: Make) -> Iterator[str]:
-    tasks, learner, resumed, file = _tasks(2), make(), make(), io.BytesIO()
+    learner, resumed, file = make(), make(), io.BytesIO()
+    tasks = _tasks(max(2, _batches_that_fill(learner)))
     _learn(learner, tasks[:1])
     learner.observe(*tasks[1][0], 1)
     torch.save(learner.state_dict(), file)
@@ -91,7 +93,7 @@ def _keeps_to_budget(make: Make) -> Iterator[str]:
     learner = make()
     if (budget := learner.sample_budget(BATCH)) is None:
         return
-    tasks = _tasks(budget // (TASKS * BATCH) + 1)
+    tasks = _tasks(_batches_that_fill(learner))
     _learn(learner, tasks)
     values = torch.cat([t.flatten().float() for t in _tensors(learner.state_dict())])
     samples = torch.cat([x for task in tasks for x, _ in task]).flatten(1).float()
@@ -132,8 +134,13 @@ def _fingerprint_faults(method: type[Learner], settings: dict[str, Any]) -> Iter
         yield "It diverges on the fingerprint's tasks, so a record could not notice a change to it."
     elif once != again:
         yield f"Its fingerprint varies: {once}, then {again}."
-    elif len(by_autograd) < TASKS or not np.allclose(once, by_autograd, rtol=2e-5, atol=0):
+    elif not alike(once, by_autograd):
         yield f"Its fingerprint is {once}, but {by_autograd} through plain autograd."
+
+
+def _batches_that_fill(learner: Learner) -> int:
+    """Enough in each task that the learner's memory overflows."""
+    return (learner.sample_budget(BATCH) or 0) // (TASKS * BATCH) + 1
 
 
 def _tasks(batches: int) -> list[list[Batch]]:

@@ -9,7 +9,7 @@ import torch
 from conftest import flat, one_glance, quick, tiny_batch, tiny_network
 from torch import nn
 
-from amphibian_lib import SGD, RunError, run
+from amphibian_lib import FOML, SGD, RunError, run
 from amphibian_lib.data.augment import crop_flip_brighten
 from amphibian_lib.experiments import loop
 from amphibian_lib.experiments.stepping import Replayer, cuda_graph, repeats
@@ -150,3 +150,9 @@ def test_a_run_on_a_gpu_learns_and_never_waits_inside_a_replay(tmp_path, monkeyp
     monkeypatch.setattr(Replayer, "_run", strictly)
     assert run("amphibian", "digits", tasks=3, out=tmp_path, device="cuda")["acc"] > 50
     assert "not replayed" not in caplog.text
+
+
+def test_a_users_subclass_of_foml_is_not_replayed():
+    mine = type("Mine", (FOML,), {"__module__": __name__})
+    phases = [method(tiny_network(), archive=print).phase() for method in (FOML, mine)]
+    assert [phase is None for phase in phases] == [False, True]

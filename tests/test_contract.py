@@ -4,7 +4,7 @@ import pytest
 import torch
 from conftest import quick
 
-from amphibian_lib import EWC, SGD, Amphibian, check_method
+from amphibian_lib import ER, EWC, SGD, Amphibian, check_method
 from amphibian_lib.experiments.own_settings import SAFE
 from amphibian_lib.methods import METHODS
 
@@ -72,3 +72,13 @@ class LearnsWhenTested(SGD):
 def test_a_planted_fault_is_named(method, settings, message):
     with pytest.raises(AssertionError, match=message):
         check_method(method, **settings)
+
+
+def test_resuming_is_checked_with_a_full_memory():
+    class Careless(ER):
+        def learn(self, weights, x, y):
+            full = len(self.memory) == self.settings.memory
+            return super().learn(weights, x + full * torch.rand(()), y)
+
+    with pytest.raises(AssertionError, match="A resumed run ends differently"):
+        check_method(Careless, glances=1)

@@ -13,7 +13,7 @@ from amphibian_lib.experiments import loop
 from amphibian_lib.experiments.benchmarks import BENCHMARKS
 from amphibian_lib.experiments.records import read_records
 from amphibian_lib.probes import OPTIONAL, landscape
-from amphibian_lib.report import analyses
+from amphibian_lib.report import analyses, probe_figures
 
 DIGITS = BENCHMARKS["digits"]
 SHORT = {"tasks": 2, "progress": False, "settings": {"batch_size": 50}}
@@ -106,6 +106,33 @@ def test_a_landscape_passes_through_its_three_weights(stream, monkeypatch):
     np.testing.assert_allclose(plane["path_loss"], losses, atol=2e-4)
     corners = plane["loss"][0][0], plane["loss"][0][1], plane["loss"][1][1]
     np.testing.assert_allclose(corners, np.take(losses, [0, 1, 3]), atol=2e-4)
+
+
+def test_a_landscape_scores_old_weights_with_their_own_statistics(stream, monkeypatch):
+    monkeypatch.setattr(landscape, "POINTS", 2)
+    learner = SGD(torch.nn.Sequential(norm := torch.nn.BatchNorm2d(1), DIGITS.network()), 10)
+    probe, losses = OPTIONAL["landscapes"](learner, stream, "test", []), []
+    x, y = stream.tasks[0].splits["test"][:]
+    for task in range(3):
+        learner.observe(*stream.batch(task, 0), task)
+        probe.after_task(task)
+        losses.append(torch.nn.functional.cross_entropy(learner.eval()(x, 0), y).item())
+    final = norm.running_var.clone()
+    np.testing.assert_allclose(probe.result()[0]["path_loss"], losses, atol=2e-4)
+    assert torch.equal(norm.running_var, final)
+
+
+def test_transfer_keeps_the_splits_that_every_task_has(stream):
+    found = [{"test": [1], "validation": [2]}, {"test": [3]}]
+    result = OPTIONAL["transfer"](SGD(DIGITS.network(), 10), stream, "test", found).result()
+    assert (result["test"], "validation" in result) == ([[1], [3]], False)
+
+
+def test_a_probe_that_found_nothing_says_so(tmp_path):
+    record = run("sgd", "digits", out=tmp_path, probes="landscapes", **SHORT)
+    for plot in probe_figures.plot_landscapes, probe_figures.plot_scales:
+        with pytest.raises(InputError, match="found nothing|has no"):
+            plot(record)
 
 
 @pytest.fixture

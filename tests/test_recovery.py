@@ -2,11 +2,13 @@
 
 import errno
 import os
+import random
 import subprocess
 import sys
 import time
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -69,8 +71,12 @@ def interrupt(saves, **arguments):
 def test_stopping_after_every_step_changes_no_bit(
     tmp_path, monkeypatch, final_state, method, settings
 ):
+    class Jitter(nn.Module):
+        def forward(self, x):
+            return x + self.training * (random.random() + np.random.normal()) / 10
+
     def with_dropout():
-        return nn.Sequential(nn.Dropout(0.1), nn.BatchNorm2d(1), digits_network())
+        return nn.Sequential(Jitter(), nn.Dropout(0.1), nn.BatchNorm2d(1), digits_network())
 
     monkeypatch.setitem(BENCHMARKS, "digits", replace(BENCHMARKS["digits"], network=with_dropout))
     arguments = QUICK | {"method": method, "settings": settings | {"batch_size": 200}}

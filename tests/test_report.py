@@ -9,6 +9,8 @@ from markdown_it import MarkdownIt
 
 from amphibian_lib import InputError, Learner, check_method, run
 from amphibian_lib.cli import main
+from amphibian_lib.experiments.outcome import where_it_stopped
+from amphibian_lib.experiments.progress import Progress
 from amphibian_lib.experiments.records import write_record
 from amphibian_lib.report import ablations
 from amphibian_lib.report.comparison import comparison, summary
@@ -108,7 +110,8 @@ def test_a_method_of_ones_own_runs_and_joins_the_table(tmp_path):
 
 def stopped(record, tasks_done):
     kept = {key: value for key, value in record.items() if key not in ("acc", "bwt")}
-    return kept | {"accuracy": record["accuracy"][:tasks_done], "stopped": {}}
+    rows = [row[: task + 1] for task, row in enumerate(record["accuracy"][:tasks_done])]
+    return kept | where_it_stopped(Progress(accuracy=rows))
 
 
 def test_ablations_show_every_seed_whether_it_finished_or_not():
@@ -125,6 +128,11 @@ def test_ablations_show_every_seed_whether_it_finished_or_not():
         ["42.5, diverged", "0.0, –", "0, 1"],
         ["not run", "", ""],
     ]
+
+
+def test_a_run_that_diverged_later_still_has_its_first_tasks():
+    late = stopped(made_up("amphibian", 60), 7)
+    assert ablations.effects({"default": {}}, [late], tasks=5).iloc[0, 0] == "52.5"
 
 
 def test_a_search_over_rates_keeps_its_variants_apart():

@@ -102,6 +102,7 @@ def test_a_search_picks_by_validation_and_never_scores_the_test_split(tmp_path):
     options = {"tasks": 1, "out": tmp_path, "workers": 0}
     assert search("sgd", "digits", {"lr": [0, 1e30, "0.1"]}, **options) == {"lr": 0.1}
     assert search("sgd", "digits", **options)["lr"] in (0.06, 0.3, 1.5)
+    assert [*search("sgd", "digits", {"glances": range(1, 3)}, **options)] == ["glances"]
     assert "test split" not in report(tmp_path)
     with pytest.raises(RunError, match="No run of the search finished"):
         search("sgd", "digits", {"lr": [1e30, 1e31]}, **options)

@@ -1,14 +1,10 @@
 """Tasks that ask whether two images share a class. A sample is indexed by (image, channel, …)."""
 
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from amphibian_lib.data import folders
-from amphibian_lib.data.decoding import Square
-from amphibian_lib.data.imagenet import listed
 from amphibian_lib.data.images import Dataset
 from amphibian_lib.data.stream import Draw, Samples, Split, Task, generator
 from amphibian_lib.data.tasks import split_class
@@ -16,7 +12,6 @@ from amphibian_lib.errors import InputError
 
 PAIRS: dict[Split, int] = {"train": 500, "validation": 200, "test": 200}
 CLASSES, MOST_CLASSES, CARRIED = 5, 10, 3
-FEWEST_FACES = 20
 
 
 def pair_tasks(dataset: Dataset, seed: int, count: int, variable: bool = False) -> list[Task]:
@@ -61,16 +56,3 @@ def _pairs(
     starts = np.cumsum(sizes) - sizes
     rows = np.stack([starts[first] + one, starts[second] + other % sizes[second]], 1)
     return np.concatenate(groups)[rows], same
-
-
-def celeba(data: Path) -> Dataset:
-    """The people with at least 20 images. The last fifth of each one's is the test set."""
-    root = data / "celeba"
-    images, table = root / "img_align_celeba", root / "identity_CelebA.txt"
-    if not (images.is_dir() and table.is_file()):
-        raise InputError(
-            f"CelebA is not downloaded. Put {images.name}/ and {table.name} in {root}."
-        )
-    everyone = listed(images, [table], " ").classes
-    people = {name: files for name, files in everyone.items() if len(files) >= FEWEST_FACES}
-    return folders.read_listings(*folders.hold_back(people, root, 5), Square(64), len(people))

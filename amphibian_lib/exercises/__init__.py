@@ -8,6 +8,7 @@ import torch
 
 from amphibian_lib.exercises import baselines, basics, meta_gradients
 from amphibian_lib.exercises.marking import Answer, WrongAnswer
+from amphibian_lib.seeding import seeded
 from amphibian_lib.validation import require_known
 
 __all__ = ["CHECKS", "WrongAnswer", "check"]
@@ -25,8 +26,7 @@ def check(label: str, answer: Answer) -> None:
     dtype = torch.get_default_dtype()
     try:
         torch.set_default_dtype(torch.float64)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
+        with seeded(0):
             CHECKS[label](answer)
     except NotImplementedError:
         print("Not attempted yet.")

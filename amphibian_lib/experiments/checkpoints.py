@@ -10,6 +10,7 @@ from amphibian_lib.errors import RunError
 from amphibian_lib.experiments.progress import Progress
 from amphibian_lib.files import write_whole
 from amphibian_lib.methods import Learner
+from amphibian_lib.seeding import random_state, set_random_state
 
 FORMAT = 1
 
@@ -21,7 +22,7 @@ def save_checkpoint(path: Path, learner: Learner, progress: Progress, device: to
         "learner": learner.state_dict(),
         "progress": vars(progress),
         # Dropout draws from the global generators.
-        "cpu_random": torch.get_rng_state(),
+        "cpu_random": random_state(),
         "cuda_random": torch.cuda.get_rng_state(device) if device.type == "cuda" else None,
     }
     content = io.BytesIO()
@@ -42,7 +43,7 @@ def load_checkpoint(path: Path, learner: Learner, device: torch.device) -> Progr
         if (state["format"], state["run"]) != (FORMAT, path.stem):
             raise ValueError("it is from another run or a newer version")
         learner.load_state_dict(state["learner"])
-        torch.set_rng_state(state["cpu_random"])
+        set_random_state(state["cpu_random"])
         if device.type == "cuda" and state["cuda_random"] is not None:
             torch.cuda.set_rng_state(state["cuda_random"], device)
         return Progress(**state["progress"])

@@ -16,7 +16,8 @@ from amphibian_lib.errors import InputError, some
 from amphibian_lib.experiments import own_network
 from amphibian_lib.experiments.benchmark import Benchmark
 from amphibian_lib.experiments.benchmarks import BENCHMARKS
-from amphibian_lib.experiments.own_benchmark import overview, own_benchmark
+from amphibian_lib.experiments.overview import overview
+from amphibian_lib.experiments.own_benchmark import own_benchmark
 from amphibian_lib.experiments.progress import Progress
 from amphibian_lib.experiments.records import FORMAT, Record
 from amphibian_lib.experiments.request import Request

@@ -5,7 +5,8 @@ from functools import partial
 
 from amphibian_lib import networks
 from amphibian_lib.data import sources
-from amphibian_lib.data.pairs import celeba, pair_tasks
+from amphibian_lib.data.celeba import celeba
+from amphibian_lib.data.pairs import pair_tasks
 from amphibian_lib.data.rainbow import FEW_LOOKS, LOOKS, rainbow_tasks
 from amphibian_lib.experiments import digits_settings
 from amphibian_lib.experiments.benchmark import Benchmark

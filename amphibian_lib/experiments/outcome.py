@@ -13,7 +13,7 @@ NEAR_CHANCE = 1 / 8
 
 
 def summarise(progress: Progress, learner: Learner, chance: float) -> Record:
-    matrix = [[*row, *[None] * (progress.task - len(row))] for row in progress.accuracy]
+    matrix = _square(progress.accuracy)
     acc = average_accuracy(matrix)
     notes = []
     if acc < chance + NEAR_CHANCE * (100 - chance):
@@ -42,7 +42,7 @@ def summarise(progress: Progress, learner: Learner, chance: float) -> Record:
 def where_it_stopped(progress: Progress) -> Record:
     """For a run that diverged: the batch, counted from 1, and the rows of the finished tasks."""
     stopped = {"task": progress.task + 1, "batch": progress.batch + 1}
-    return {"stopped": stopped, "accuracy": progress.accuracy}
+    return {"stopped": stopped, "accuracy": _square(progress.accuracy)}
 
 
 def time_taken(progress: Progress) -> Record:
@@ -55,3 +55,7 @@ def time_taken(progress: Progress) -> Record:
             for index, clock in enumerate(("seconds", "cpu_seconds"))
         },
     }
+
+
+def _square(rows: list[list[float | None]]) -> list[list[float | None]]:
+    return [[*row, *[None] * (len(rows) - len(row))] for row in rows]

@@ -54,7 +54,10 @@ def signature(network: Network, outputs: int, x: Tensor) -> str:
         # Rounded, so that another processor nearly always gives the same name.
         sizes = [f"{(t.double() * torch.rand(t.shape)).abs().sum():.4g}" for t in results + tensors]
     if results[0].shape[1] < outputs:
-        raise InputError(f"The network has {results[0].shape[1]} outputs, and needs {outputs}.")
+        raise InputError(
+            f"The network has {results[0].shape[1]} outputs, and needs {outputs}: each task's head "
+            "is as wide as the largest task. As network, you can pass a function of that number."
+        )
     facts = attributes, sizes, [p.requires_grad for p in model.parameters()]
     return f"{type(model).__name__} {hashlib.sha256(repr(facts).encode()).hexdigest()[:8]}"
 

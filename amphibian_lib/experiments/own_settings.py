@@ -1,7 +1,7 @@
 """Each method's settings for a user's own data or network.
 
-Amphibian's rates are the best of `results/own-defaults/`. The other methods keep their settings for
-Split CIFAR-100, and those that the paper leaves unclipped are clipped, since they can diverge.
+Amphibian's rates are the best of `results/own-defaults/`. The other methods keep their defaults, or
+the named benchmark's settings. Those that take unclipped SGD steps are clipped, lest they diverge.
 """
 
 from amphibian_lib.experiments.benchmark import MethodSettings

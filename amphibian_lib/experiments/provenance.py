@@ -3,12 +3,11 @@
 import platform
 import subprocess
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import torch
 
-PACKAGE = Path(__file__).parents[1]
+from amphibian_lib.bundled import PACKAGE
 
 
 def describe_environment(device: torch.device) -> dict[str, Any]:

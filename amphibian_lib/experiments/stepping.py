@@ -11,6 +11,7 @@ from amphibian_lib.errors import Diverged
 from amphibian_lib.gradients.tracing import is_intercepted
 from amphibian_lib.host import Tape, send
 from amphibian_lib.methods import Learner
+from amphibian_lib.seeding import draws_undone
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +126,7 @@ class Replayer(Stepper):
         assert self._capture is not None
         learner, twin = self.learner, copy.deepcopy(self.learner)
         before = _state(learner)
-        with torch.random.fork_rng(devices=[self._device] if self._device.type == "cuda" else []):
+        with draws_undone(self._device):
             twin.observe(x, y, task, original)
         try:
             if self._replay is None:

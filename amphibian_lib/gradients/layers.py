@@ -1,7 +1,7 @@
 """Linear and convolutional layers as matrix products: outputs = rows · Wᵀ + b.
 
 A row is one sample's input, or one patch of it. A layer is built for one input tensor, and makes
-its buffers and views once, so that a pass allocates nothing and touches little memory. Images are
+its buffers and views once, so that a pass allocates little and touches little memory. Images are
 indexed by (sample, row, column, channel).
 """
 

@@ -85,7 +85,7 @@ class Buffered(Learner):
             self.starts.append(self.buffer.seen)
 
     def phase(self) -> Hashable:
-        return (self.begins_task, self.tasks_done > 0) if self.archive else None
+        return super().phase() and (self.begins_task, self.tasks_done > 0) if self.archive else None
 
     def get_extra_state(self) -> dict[str, Any]:
         return super().get_extra_state() | {"starts": [*self.starts]}

@@ -121,7 +121,7 @@ class FOML(Buffered):
         Going back, v is the gradient by φ, and u that by a step's gradient, with its sign changed.
         θ entered that step as −2β₁θ, and φ as ∇ℓ(φ) + 2β₁φ.
         """
-        s, steps = self.settings, [*self.window]
+        s, steps, uses_adam = self.settings, [*self.window], self.settings.optimiser == "adam"
         path: list[tuple[Tensor | float, Pullback | None]] = []
         phi, moments, count = (state.clone() for state in steps[0][2:])
         for x, y, *_ in steps:
@@ -131,18 +131,12 @@ class FOML(Buffered):
             else:  # the first step starts from a constant
                 batch.gradient(phi, out=gradient)
             self._online_step(phi, gradient, moments, count)
-            path.append(
-                (
-                    adam_rates(moments, count, s.lr, self.epsilon)
-                    if s.optimiser == "adam"
-                    else s.lr,
-                    pullback,
-                )
-            )
+            rates = adam_rates(moments, count, s.lr, self.epsilon) if uses_adam else s.lr
+            path.append((rates, pullback))
 
         _, v = objective.gradient(phi)
         u, total = torch.zeros_like(v), torch.zeros_like(v)
-        momentum = MOMENTUM if s.optimiser == "adam" else 0
+        momentum = MOMENTUM if uses_adam else 0
         while path:
             rates, pullback = path.pop()
             u.lerp_(rates * v, 1 - momentum)
@@ -169,7 +163,7 @@ class FOML(Buffered):
 
     def phase(self) -> Hashable:
         shapes = tuple(step[0].shape for step in self.window)
-        return (shapes, len(self.buffer) > 0) if self.archive else None
+        return super().phase() and (shapes, len(self.buffer) > 0)
 
     def sample_budget(self, batch_size: int) -> int | None:
         memory = self.settings.memory

@@ -15,6 +15,7 @@ from amphibian_lib.host import from_host
 from amphibian_lib.memory import Memory
 from amphibian_lib.methods import checks
 from amphibian_lib.methods.modes import buffers_kept, in_mode, lone_samples_allowed
+from amphibian_lib.seeding import draws_undone
 from amphibian_lib.validation import Validated
 
 METHODS: dict[str, type["Learner"]] = {}
@@ -236,7 +237,7 @@ class Learner(nn.Module):
         x = checks.checked_inputs(x, self.model)
         y = checks.checked_labels(y, x)
         if self._outputs is None:
-            with in_mode(self.model, training=False), torch.no_grad():
+            with in_mode(self.model, training=False), torch.no_grad(), draws_undone(x.device):
                 self._outputs = checks.checked_logits(self.model(x)).shape[1]
         checks.require_labels_of_task(y, heads, self._outputs)
         return x, y

@@ -1,16 +1,22 @@
-"""A few numbers that change whenever a method's arithmetic does."""
+"""A few numbers that change when a method's arithmetic does.
+
+They come from sixty samples with no augmentation, so they miss what only more would reach, such as
+a full memory.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from amphibian_lib.errors import RunError
 from amphibian_lib.methods import Learner
 from amphibian_lib.networks import strided_network
+from amphibian_lib.seeding import seeded
 
 TASKS, CLASSES, SAMPLES = 3, 2, 10
 INPUT_SIZES = 8, 1  # one batch large enough to be clipped, and one not
@@ -22,8 +28,7 @@ def fingerprint(method: type[Learner], settings: dict[str, Any]) -> list[float]:
     Settings that diverge on these tasks give fewer numbers; they may still suit the real ones.
     """
     outcome = []
-    with torch.random.fork_rng(devices=[]), suppress(RunError):
-        torch.default_generator.manual_seed(0)
+    with seeded(0), suppress(RunError):
         model = strided_network((2, 4, 4), (3,), (6,), TASKS * CLASSES).double()
         source = count()
         for parameter in model.parameters():
@@ -46,6 +51,11 @@ def fingerprint(method: type[Learner], settings: dict[str, Any]) -> list[float]:
                     )
             outcome.append(float(f"{projection:.6g}"))
     return outcome
+
+
+def alike(one: list[float], other: list[float]) -> bool:
+    """Whether two fingerprints differ by no more than rounding."""
+    return len(one) == len(other) and np.allclose(one, other, rtol=2e-5, atol=0)
 
 
 def _noise(source: Iterator[int], *shape: int) -> Tensor:

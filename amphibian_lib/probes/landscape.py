@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from amphibian_lib.methods.modes import in_mode
+from amphibian_lib.methods.modes import buffers_kept, in_mode
 from amphibian_lib.probes.accuracy import evaluation_batches
 from amphibian_lib.probes.probe import Probe
 
@@ -18,10 +18,12 @@ class LossLandscapes(Probe):
 
     With 20 tasks these are the paper's: task 1 through tasks 1, 10 and 20, and task 5 through 5, 15
     and 20. The trajectory does not lie in a plane, so its true loss and its distance are kept too.
+    That loss uses each task's own BatchNorm statistics, and the plane uses those of its first task.
     """
 
     def after_task(self, task: int) -> None:
-        self.found.append(self.learner.gradients.read().cpu())
+        state = self.learner.gradients.read(), *self.learner.model.buffers()
+        self.found.append([tensor.to("cpu", copy=True) for tensor in state])
 
     def result(self) -> list[dict[str, Any]]:
         last = len(self.found)
@@ -29,8 +31,9 @@ class LossLandscapes(Probe):
         return [self._map(*tasks) for tasks in sorted(planes) if tasks[0] < tasks[1] < tasks[2]]
 
     def _map(self, first: int, middle: int, last: int) -> dict[str, Any]:
-        origin, trajectory = self.found[first - 1], self.found[first - 1 :]
-        sides = torch.stack([self.found[task - 1] - origin for task in (middle, last)], 1)
+        states = self.found[first - 1 :]
+        (origin, *buffers), trajectory = states[0], [state[0] for state in states]
+        sides = torch.stack([trajectory[task - first] - origin for task in (middle, last)], 1)
         axes, triangle = torch.linalg.qr(sides.double())
         axes = (axes * triangle.diagonal().sign()).to(origin)
         path = torch.stack([(weights - origin) @ axes for weights in trajectory])
@@ -40,7 +43,8 @@ class LossLandscapes(Probe):
         )
         batches = [*evaluation_batches(self.stream.tasks[first - 1].splits[self.split])]
         grid = [
-            [self._loss(origin + x * axes[:, 0] + y * axes[:, 1], batches) for x in xs] for y in ys
+            [self._loss(batches, origin + x * axes[:, 0] + y * axes[:, 1], *buffers) for x in xs]
+            for y in ys
         ]
         away = [(w - origin - axes @ at).norm() for w, at in zip(trajectory, path, strict=True)]
         return {
@@ -52,13 +56,17 @@ class LossLandscapes(Probe):
             "path_x": _rounded(path[:, 0]),
             "path_y": _rounded(path[:, 1]),
             "path_distance": _rounded(torch.stack(away)),
-            "path_loss": [self._loss(weights, batches) for weights in trajectory],
+            "path_loss": [self._loss(batches, *state) for state in states],
         }
 
-    def _loss(self, weights: Tensor, batches: list[tuple[Tensor, Tensor]]) -> float:
+    def _loss(
+        self, batches: list[tuple[Tensor, Tensor]], weights: Tensor, *buffers: Tensor
+    ) -> float:
         model, total = self.learner.model, 0.0
         weights = weights.to(next(model.parameters()))
-        with in_mode(model, training=False):
+        with in_mode(model, training=False), buffers_kept(model):
+            for buffer, value in zip(model.buffers(), buffers, strict=True):
+                buffer.copy_(value)
             for x, y in batches:
                 objective = self.learner.gradients.on(x.to(weights.device), y.to(weights.device))
                 total += float(objective.cross_entropy(objective.logits(weights), reduction="sum"))

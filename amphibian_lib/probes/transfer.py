@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from amphibian_lib.data.stream import Split
 from amphibian_lib.errors import RunError
 from amphibian_lib.methods import SGD
 from amphibian_lib.probes.accuracy import accuracy
 from amphibian_lib.probes.probe import Probe
+from amphibian_lib.seeding import draws_undone
 
 SHOTS, STEPS = 5, 10
 RATES = 0.01, 0.03, 0.1, 0.3
@@ -39,7 +39,7 @@ class FewShotTransfer(Probe):
         scores = {split: list[float]() for split in sorted(held_out) if len(splits[split])}
         device = next(self.learner.model.parameters()).device
         for rate in RATES:
-            with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+            with draws_undone(device):
                 model = copy.deepcopy(self.learner.model)
                 adapted = SGD(model, self.learner.classes_per_task, lr=rate, glances=STEPS)
                 with suppress(RunError):
@@ -50,5 +50,6 @@ class FewShotTransfer(Probe):
         self.found.append(scores)
 
     def result(self) -> dict[str, Any]:
-        by_split = {split: [task[split] for task in self.found] for split in self.found[0]}
+        splits = [split for split in self.found[0] if all(split in task for task in self.found)]
+        by_split = {split: [task[split] for task in self.found] for split in splits}
         return {"shots": SHOTS, "steps": STEPS, "rates": list(RATES)} | by_split

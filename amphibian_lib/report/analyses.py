@@ -19,7 +19,12 @@ def probed(record: Record, probe: str) -> Any:
         raise InputError(
             f"This run of {label(record)} has no {probe} probe. Run it again with probes={probe!r}."
         )
-    return record["probes"][probe]
+    if not (found := record["probes"][probe]) or found == [{}] * len(found):
+        raise InputError(
+            f"The {probe} probe found nothing in this run of {label(record)}. "
+            "Landscapes need at least three tasks, and scales a method that learns them."
+        )
+    return found
 
 
 def learning_curves(record: Record) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import pandas as pd
 from amphibian_lib.errors import InputError
 from amphibian_lib.experiments.records import Record
 from amphibian_lib.metrics import online_errors
+from amphibian_lib.probes.fingerprint import alike
 from amphibian_lib.report.published import Published
 from amphibian_lib.report.tables import (
     MISSING,
@@ -33,11 +34,13 @@ COLUMNS = [
 def summary(records: Sequence[Record], others: Sequence[Record] = ()) -> pd.DataFrame:
     """One row of numbers for each method and choice of settings in `records`.
 
-    Means and deviations are over seeds. If the records are of the paper's problem, its methods that
-    they lack get a row too. `others` may hold runs of other lengths: a longer one of Amphibian is
-    cut down to give the differences from it, and a shorter one is mentioned in the verdict.
-    It may also hold runs that diverged. Those are in no mean, but are listed with their row's
-    seeds, and such a row is not reproduced.
+    Means and deviations are over seeds, and the time is their median. If the records are of the
+    paper's problem, its methods that they lack get a row too.
+
+    `others` may hold runs of other lengths: a longer one of Amphibian is cut down to give the
+    differences from it, and a shorter one is mentioned in the verdict. It may also hold runs that
+    diverged. Those are in no mean, but are listed with their row's seeds, and such a row is not
+    reproduced.
     """
     require_comparable(records)
     related = [r for r in (*records, *others) if _same_but_for_length(r, records[0])]
@@ -138,9 +141,8 @@ def _seed(record: Record) -> int:
 
 
 def _same_version(record: Record, other: Record) -> bool:
-    one, two = record["fingerprint"], other["fingerprint"]
-    alike = len(one) == len(two) and np.allclose(one, two, rtol=2e-5, atol=0)
-    return alike and record["network"] == other["network"]
+    same_rule = alike(record["fingerprint"], other["fingerprint"])
+    return same_rule and record["network"] == other["network"]
 
 
 def _measured(runs: list[Record], amphibian: dict[int, float]) -> dict[str, Any]:
@@ -157,7 +159,7 @@ def _measured(runs: list[Record], amphibian: dict[int, float]) -> dict[str, Any]
         "bwt_std": bwt.std(),
         "seeds": ", ".join(str(run["seed"]) for run in runs),
         "acc_minus_amphibian": None if {*differences} == {MISSING} else ", ".join(differences),
-        "training_minutes": np.mean([training_minutes(run) for run in runs]),
+        "training_minutes": np.median([training_minutes(run) for run in runs]),
         "extra_bytes": memory.get("extra_bytes"),
         "stored_samples": memory.get("samples"),
         "online_error": np.mean([online_errors(run["accuracy"]) for run in runs])

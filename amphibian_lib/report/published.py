@@ -11,8 +11,6 @@ class Published(NamedTuple):
     bwt: float
     bwt_std: float
     seeds: int = 3
-    #: Whether the Amphibian paper copied this row from the La-MAML paper.
-    copied: bool = False
 
     @property
     def tolerance(self) -> float:
@@ -23,15 +21,16 @@ class Published(NamedTuple):
         return "reproduced" if abs(acc - self.acc) <= self.tolerance else "not reproduced"
 
 
-#: Saha and Roy, Table 1, on Split CIFAR-100.
+#: Saha and Roy, Table 1, on Split CIFAR-100. They quote ER, GEM, A-GEM, MER and La-MAML, here and
+#: on TinyImageNet, from the La-MAML paper.
 TABLE_1 = {
-    "er": Published(47.8, 0.73, -12.4, 0.83, copied=True),
-    "gem": Published(48.2, 1.10, -13.7, 0.70, copied=True),
-    "agem": Published(46.9, 0.31, -13.4, 1.44, copied=True),
-    "mer": Published(51.3, 1.05, -13.4, 1.44, copied=True),  # this BWT repeats A-GEM's
+    "er": Published(47.8, 0.73, -12.4, 0.83),
+    "gem": Published(48.2, 1.10, -13.7, 0.70),
+    "agem": Published(46.9, 0.31, -13.4, 1.44),
+    "mer": Published(51.3, 1.05, -13.4, 1.44),  # this BWT repeats A-GEM's
     "derpp": Published(53.4, 1.75, -8.16, 1.12),
     "cls-er": Published(60.5, 0.45, 0.90, 0.50),
-    "la-maml": Published(61.1, 1.44, -9.00, 0.20, copied=True),
+    "la-maml": Published(61.1, 1.44, -9.00, 0.20),
     "ewc": Published(50.4, 1.88, -1.53, 0.98),
     "si": Published(51.1, 0.69, -0.73, 0.24),
     "gpm": Published(59.1, 1.26, 0.0, 0.12),
@@ -42,13 +41,13 @@ TABLE_1 = {
 
 #: The same table, on TinyImageNet. MER's cell repeats A-GEM's; the La-MAML paper has 44.87.
 TINYIMAGENET = {
-    "er": Published(39.3, 0.38, -14.3, 0.89, copied=True),
-    "gem": Published(40.5, 0.79, -13.5, 0.65, copied=True),
-    "agem": Published(38.9, 0.47, -13.6, 1.73, copied=True),
-    "mer": Published(38.9, 0.47, -13.6, 1.73, copied=True),
+    "er": Published(39.3, 0.38, -14.3, 0.89),
+    "gem": Published(40.5, 0.79, -13.5, 0.65),
+    "agem": Published(38.9, 0.47, -13.6, 1.73),
+    "mer": Published(38.9, 0.47, -13.6, 1.73),
     "derpp": Published(44.1, 0.29, -14.5, 0.49),
     "cls-er": Published(51.8, 1.01, 15.9, 0.71),
-    "la-maml": Published(52.5, 1.35, -3.70, 1.22, copied=True),
+    "la-maml": Published(52.5, 1.35, -3.70, 1.22),
     "ewc": Published(43.6, 0.83, -0.83, 1.17),
     "si": Published(42.3, 3.43, -1.60, 0.14),
     "gpm": Published(48.3, 2.69, -0.30, 1.00),

@@ -10,7 +10,7 @@ SECONDS, MOST_BATCHES = 0.5, 30
 
 
 def estimated_minutes(experiment: Experiment) -> float:
-    """From the fastest of a few early batches, on one thread. They train the experiment's learner.
+    """From a few early batches, on one thread. They train the experiment's learner.
 
     It leaves out evaluation, probes, task ends, and the growth of GEM's cost with each task.
     """

@@ -6,7 +6,7 @@ from typing import Any
 from amphibian_lib.errors import InputError, RunError
 from amphibian_lib.experiments.own_benchmark import identify
 from amphibian_lib.experiments.request import resolve_settings
-from amphibian_lib.sweeps.sweep import sweep
+from amphibian_lib.sweeps.sweep import as_list, sweep
 
 RATES = "scale_init", "scale_lr", "lr", "rate_init", "rate_lr", "outer_lr", "meta_lr", "inner_lr"
 FACTORS = 1, 0.2, 5  # the default comes first, and so wins a tie
@@ -29,10 +29,10 @@ def search(
             rates that is not given is tried at its default, a fifth of it, and five times it.
         options: Further arguments of `sweep`.
     """
-    grid = {**(settings or {})}
+    grid = {name: as_list(values) for name, values in (settings or {}).items()}
     if "evaluate_on" in grid:
         raise InputError("A search always scores the validation split; leave out evaluate_on.")
-    if not any(isinstance(values, list | tuple) and len(values) > 1 for values in grid.values()):
+    if not any(len(values) > 1 for values in grid.values()):
         own_network = options.get("network") is not None
         defaults = dict(resolve_settings(method, identify(benchmark)[0], {}, own_network)[0])
         rates = {name: defaults[name] for name in RATES if defaults.get(name)}

@@ -76,12 +76,12 @@ def sweep(
     """
     options = _Options.parse({"workers": workers, "dry_run": dry_run}, "argument")
     given = Grid(
-        _many(methods),
-        _many(benchmarks),
-        {name: _many(values) for name, values in (settings or {}).items()},
-        resolve_probes(_many(probes)),
+        as_list(methods),
+        as_list(benchmarks),
+        {name: as_list(values) for name, values in (settings or {}).items()},
+        resolve_probes(as_list(probes)),
     )
-    seeds = _many(seeds) if seeds is not None else [0, 1, 2] if preset else [0]
+    seeds = as_list(seeds) if seeds is not None else [0, 1, 2] if preset else [0]
     shared: dict[str, Any] = {"tasks": tasks, "data": data, "out": out, "network": network}
     shared["device"] = device if slurm is None else "cpu"  # a login node may have no GPU
     jobs = jobs_of(_grids(given, preset), seeds, **shared, progress=False)
@@ -112,7 +112,8 @@ def sweep(
     return [outcomes[id(job)] for job in jobs]
 
 
-def _many(given: Any) -> list[Any]:
+def as_list(given: Any) -> list[Any]:
+    """The values of any collection, or a lone value."""
     if isinstance(given, np.ndarray):
         return given.tolist()
     return (
