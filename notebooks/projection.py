@@ -409,10 +409,12 @@ if parameters.profile == "reduced":
 #   every input, so we freeze the hidden ones after the first task. As in the source, a head that a
 #   task has to itself is never projected.
 # - **Samples.** We build every layer's basis from the same 120 images, which are then dropped. The
-#   source uses fewer for convolutions.
-# - **Convolutions.** The source of NCL leaves them to plain SGD. The Amphibian paper reports no
-#   forgetting for NCL, so we protect them too, with patches for inputs. `convolutions=False`
-#   follows the source.
+#   source uses fewer for convolutions. These images, and those of NCL's factors, are not augmented.
+# - **Convolutions.** The source of NCL leaves them to plain SGD, and its CIFAR-100 scripts pretrain
+#   and freeze them. The Amphibian paper reports no forgetting for NCL, so we protect them too, with
+#   patches for inputs. `convolutions=False` leaves them to SGD.
+# - **NCL's head.** As in the source, it is one layer, so old tasks' inputs slow a new task's
+#   outputs too. `free_head=True` leaves it to SGD, as GPM does.
 # - **Damping.** That source adds $10^{-10}$ to the factors before inverting them. The prior keeps
 #   them invertible, so we do not.
 #

@@ -492,7 +492,9 @@ if parameters.profile == "reduced":
 # - **MER.** We read the glances of the Amphibian paper's Table A.3 as repeats of {eq}`replay-mer`.
 # - **DER++ and CLS-ER.** The source trains on the outputs of all tasks. We train each sample on its
 #   own task's, as every method here does, and `all_outputs=True` undoes that. The source has no
-#   glances, so we store a batch after its last one, and count glances for $n$.
+#   glances, so we store a batch after its last one, and count glances for $n$. Ten
+#   samples to a draw is our choice. Unlike ER, both store the plain image and augment each draw
+#   afresh, as their source does; `augment_replay=False` replays the image as it was trained on.
 # - **CLS-ER.** The source gives each average its own BatchNorm statistics, and ours share the
 #   model's. The networks for digits and CIFAR-100 have no BatchNorm.
 #
