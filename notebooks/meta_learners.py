@@ -38,7 +38,7 @@ from torch.testing import assert_close
 from amphibian_lib import MAML, Amphibian, LaMAML, LaMAMLNoRehearsal, MetaSGD
 from amphibian_lib.chapters import read_parameters
 from amphibian_lib.report import analyses, diverged, figures, stored, tables, toy
-from amphibian_lib.report.comparison import comparison
+from amphibian_lib.report.comparison import comparison, summary
 from amphibian_lib.report.published import TABLE_3, TRANSFER
 
 figures.use_style()
@@ -340,17 +340,30 @@ table[["ACC (%)", "published ACC", "verdict"]]
 table[["BWT (%)", "published BWT", "seeds"]]
 
 # %% [markdown]
-# Each ablation has one seed. The top three rows reproduce, and so does the main point: only
-# Amphibian avoids heavy forgetting. MAML's row does not: it is well *above* its published row, and
-# above Meta-SGD. Its settings are our guess, and we have not tried others.
+# The top three rows reproduce, two of them on one seed, and so does the main point: only Amphibian
+# avoids heavy forgetting. MAML's row does not: it is *above* its published row, and above Meta-SGD.
 
 # %%
-acc, bwt = ({r["method"]: r[key] for r in full if r["seed"] == 0} for key in ("acc", "bwt"))
+acc, bwt = (summary(full)[key] for key in ("acc", "bwt"))
 assert table.index[table["verdict"] != "reproduced"].tolist() == ["maml"]
 assert acc["maml"] > acc["meta-sgd"]
 assert max(bwt[method] for method in TABLE_3 if method != "amphibian") < -10 < bwt["amphibian"]
 
 # %% [markdown]
+# The likely cause is our guess at its settings. Our MAML takes 2 glances, Meta-SGD 5 and La-MAML
+# 10, so the rows differ in more than their rules. The paper makes each row from the one before by
+# changing only how the rates are used. Here is MAML at Meta-SGD's rates and glances, on the
+# validation split of seed 0's first five tasks.
+
+# %%
+varied = stored("open-choices", method="maml")
+ours, as_meta_sgd = sorted(varied, key=lambda record: record["settings"]["glances"])
+assert round(ours["acc"] - as_meta_sgd["acc"]) == round(acc["maml"] - TABLE_3["maml"].acc) == 4
+comparison(varied)[["ACC (%)", "BWT (%)"]]
+
+# %% [markdown]
+# On this one short run it forgets more, and loses four points, which is the size of the gap.
+#
 # The table's third measure is [few-shot forward transfer](analyses.ipynb): the accuracy on the next
 # task after a few steps on a few of its samples. The paper names no optimiser or rate for those
 # steps, so a measured figure need not match the published one in level.
@@ -376,8 +389,8 @@ pd.DataFrame(rows, ["measured transfer (%)", "published (%)"]).T.rename_axis("me
 # The Amphibian paper describes its three ablations in words, and gives neither code nor settings
 # for them. La-MAML without rehearsal keeps La-MAML's settings. Meta-SGD and MAML take those of the
 # variants in the La-MAML scripts that have the same rules, though those have a memory. That
-# includes clipping at 2 instead of 1. We tuned none of the three on CIFAR-100, so a gap from a
-# published row may be one of settings.
+# includes fewer glances, and clipping at 2 instead of 1. We tuned none of the three on CIFAR-100,
+# so a gap from a published row may be one of settings.
 #
 # ## Summary
 #
