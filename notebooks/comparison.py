@@ -97,9 +97,8 @@ table[["BWT (%)", "published BWT", "ACC minus Amphibian's"]]
 #
 # Amphibian is ahead of every baseline that we have run, but one. **SGP matches or beats it**, with
 # even less forgetting, and is about five points above its own published row. La-MAML, the paper's
-# closest rival, is three points behind on its one seed, forgets more, and takes over four times as
-# long. With 200 stored images, ER, GEM and A-GEM end below our plain SGD, in the published figures
-# as in ours.
+# closest rival, is three points behind on its one seed, forgets more, and takes five times as long.
+# With 200 stored images, ER, GEM and A-GEM end within three points of plain SGD.
 
 # %%
 first_seed = summary([record for record in full if record["seed"] == 0])["acc"].dropna()
@@ -109,7 +108,7 @@ assert (
     round(rows.loc["la-maml", "training_minutes"] / rows.loc["amphibian", "training_minutes"]) == 5
 )
 assert round(rows.loc["sgp", "acc"] - rows.loc["sgp", "published_acc"]) == 5
-assert rows.loc[["er", "gem", "agem"], ["acc", "published_acc"]].max().max() < first_seed["sgd"]
+assert (rows.loc[["er", "gem", "agem"], "acc"] - rows.loc["sgd", "acc"]).abs().max() < 3
 
 # %% [markdown]
 # ## The rows that miss
@@ -124,28 +123,33 @@ varied, failed = stored("open-choices", tasks=5), diverged("open-choices")
 comparison(varied, failed).sort_index()[["ACC (%)", "BWT (%)", "seeds"]]
 
 # %% [markdown]
-# - **ER is too low,** on three seeds. Its published row comes from code that standardises the
-#   images. That, or replaying more, adds under two points, which one seed cannot tell from noise.
-#   Its gap is unexplained.
-# - **DER++ and CLS-ER are too high.** Their source trains on the outputs of all tasks, and we do
-#   not. Following it lowers DER++, which may be part of that gap. It does not lower CLS-ER.
-# - **SGP is too high,** and nothing that we tried lowers it, short of diverging. Its gap is
-#   unexplained.
-# - **NCL is too low.** It starts well and forgets nothing, but learns later tasks less and less.
-#   Leaving its convolutions unprotected, as its source does, makes it forget heavily, and a tighter
-#   prior is worse too. Its gap is unexplained, and five tasks are too few to show the decline.
-# - **GPM, SGP and NCL diverge with seed 1,** on the second batch. Until the first task ends they
-#   are plain SGD at a rate of 0.1, and their sources do not clip. That rate is
-#   [unstable on the untrained network](differences.ipynb), so getting through is luck. GPM's one
-#   finished seed is within its margin.
-#
-# We tried clipping on one of the three. Here is SGP on all twenty tasks of seed 1, with gradients
-# clipped at ER's norm of 2. It is level with Amphibian on this stream as well.
+# Three choices were run on all twenty tasks instead, and scored on the test split as the rows above
+# are. We tuned nothing on them. NCL and ER have seed 0, and SGP has seed 1.
 
 # %%
-clipped = stored("open-choices", tasks=20)
-assert abs(summary(clipped, records)["acc_minus_amphibian"].dropna().astype(float).item()) < 1
-comparison(clipped, records, ["sgp (clip=2.0)"])[["ACC (%)", "BWT (%)", "ACC minus Amphibian's"]]
+longer = stored("open-choices", tasks=20)
+choices = ["ncl (free_head=True)", "er (standardise=True)", "sgp (clip=2.0)"]
+free_head, standardised, clipped = (summary(longer, records).loc[name] for name in choices)
+assert TABLE_1["ncl"].verdict(free_head["acc"]) == "reproduced"
+assert round(standardised["acc"] - first_seed["er"]) == 2
+assert abs(float(clipped["acc_minus_amphibian"])) < 1
+comparison(longer, records, choices)[["ACC (%)", "BWT (%)", "ACC minus Amphibian's"]]
+
+# %% [markdown]
+# - **NCL is too low, and its head explains it.** Its source protects the head as one layer, so old
+#   tasks slow each new task's outputs. With the head left free, one seed is within the margin.
+# - **ER is too low.** Its published row comes from code that standardises the images, which adds
+#   two points on one seed: half of the gap. The rate of that code's TinyImageNet script is worse.
+# - **DER++ and CLS-ER are too high.** Their source trains on the outputs of all tasks, and we do
+#   not. Following it lowers DER++, and so does replaying without fresh augmentation. It does not
+#   lower CLS-ER, whose published BWT is also positive where ours is negative. That is unexplained.
+# - **SI is just too low,** through one seed that forgets heavily. We found no open choice to try.
+# - **SGP is too high,** and nothing that we tried lowers it, short of diverging.
+# - **Online MAML** is discussed with [Table 3](meta_learners.ipynb).
+# - **GPM, SGP and NCL diverge with seed 1,** on the second batch. Until the first task ends they
+#   are plain SGD at a rate of 0.1, which is [unstable on the untrained network](differences.ipynb),
+#   and their sources do not clip. EWC has that rate too, but we clip it. Clipped, SGP gets through,
+#   level with Amphibian. GPM's two finished seeds are at the edge of its margin.
 
 # %% [markdown]
 # (paper-figure-4c)=
@@ -154,8 +158,8 @@ comparison(clipped, records, ["sgp (clip=2.0)"])[["ACC (%)", "BWT (%)", "ACC min
 #
 # *Extra memory* is every byte that a method keeps from one batch to the next, besides the network:
 # stored images in float32, copies of the weights, bases, factors and scales. It is measured at the
-# end of the run, and leaves out scratch space. *Training* is processor time on one thread,
-# including the work at each task's end.
+# end of the run, and leaves out scratch space. *Training* is the median processor time on one
+# thread, including the work at each task's end.
 
 # %%
 measured = table[rows["acc"].notna()]
@@ -179,9 +183,9 @@ time_ratio, memory_ratio = costs.loc["sgp"] / costs.loc["amphibian"]
 assert 0.25 < time_ratio < 0.4 < 200 < memory_ratio
 
 # %% [markdown]
-# ## What has not been run
+# ## MER's first tasks
 #
-# MER takes hundreds of steps for each sample, and has no full run. A run
+# MER takes hundreds of steps for each sample, so it has only its first six tasks, on seed 0. A run
 # shortened with `--tasks` is compared with Amphibian after as many tasks, and never with the
 # published number.
 
@@ -193,7 +197,7 @@ for method in rows.index[rows["acc"].isna()]:
     print(f"amphibian run {method} split-cifar100 --out results/paper")
 
 # %% [markdown]
-# That command fills its row, in many hours; `--tasks 5` shortens it.
+# That command fills its row, in over five hours.
 # `amphibian report results/paper` prints the tables above, and exports them as CSV, Markdown or
 # LaTeX.
 #
@@ -248,7 +252,7 @@ assert found["acc"].median() > 2.5 * live[0]["chance"]
 # %% [markdown]
 # ## Summary
 #
-# - Amphibian's row reproduces, as do those of La-MAML, GEM, A-GEM, EWC and SI on one seed.
+# - Amphibian's row reproduces, as do those of GEM, A-GEM and EWC, and La-MAML's on one seed.
 # - Its lead is less clear than in the paper: SGP equals it, and La-MAML, DER++ and CLS-ER come
 #   close.
 # - No method near its accuracy is near its memory.
