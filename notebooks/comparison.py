@@ -115,7 +115,7 @@ assert (rows.loc[["er", "gem", "agem"], "acc"] - rows.loc["sgd", "acc"]).abs().m
 #
 # Is a miss our bug? The tests check each rule against autograd and against an invariant that it
 # must keep. What they cannot check is how the paper adapted each source, which it does not say. So
-# for each miss we varied those choices, on the **validation** split of seed 0's first five tasks.
+# for most misses we varied those choices, on the **validation** split of seed 0's first five tasks.
 # None of this changed the settings above.
 
 # %%
@@ -141,8 +141,8 @@ comparison(longer, records, choices)[["ACC (%)", "BWT (%)", "ACC minus Amphibian
 # - **ER is too low.** Its published row comes from code that standardises the images, which adds
 #   two points on one seed: half of the gap. The rate of that code's TinyImageNet script is worse.
 # - **DER++ and CLS-ER are too high.** Their source trains on the outputs of all tasks, and we do
-#   not. Following it lowers DER++, and so does replaying without fresh augmentation. It does not
-#   lower CLS-ER, whose published BWT is also positive where ours is negative. That is unexplained.
+#   not. Following it lowers DER++, but not CLS-ER. Replaying without fresh augmentation lowers
+#   DER++ too; we have not tried that on CLS-ER, whose published BWT is positive, unlike ours.
 # - **SI is just too low,** through one seed that forgets heavily. We found no open choice to try.
 # - **SGP is too high,** and nothing that we tried lowers it, short of diverging.
 # - **Online MAML** is discussed with [Table 3](meta_learners.ipynb).
