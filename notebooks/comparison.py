@@ -136,7 +136,7 @@ assert abs(float(clipped["acc_minus_amphibian"])) < 1
 comparison(longer, records, choices)[["ACC (%)", "BWT (%)", "ACC minus Amphibian's"]]
 
 # %% [markdown]
-# - **NCL is too low, and its head explains it.** Its source protects the head as one layer, so old
+# - **NCL is too low, probably through its head.** Its source protects the head as one layer, so old
 #   tasks slow each new task's outputs. With the head left free, one seed is within the margin.
 # - **ER is too low.** Its published row comes from code that standardises the images, which adds
 #   two points on one seed: half of the gap. The rate of that code's TinyImageNet script is worse.
@@ -197,7 +197,7 @@ for method in rows.index[rows["acc"].isna()]:
     print(f"amphibian run {method} split-cifar100 --out results/paper")
 
 # %% [markdown]
-# That command fills its row, in over five hours.
+# That command fills its row; at the rate of these six tasks, in over five hours.
 # `amphibian report results/paper` prints the tables above, and exports them as CSV, Markdown or
 # LaTeX.
 #
