@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from conftest import flat, tiny_batch, tiny_network
 
-from amphibian_lib import SGD, SLDA, FrozenAfterFirst, HeadOnly, PatchLDA, check_method
+from amphibian_lib import SGD, SLDA, FrozenAfterFirst, HeadOnly, PatchLDA, check_method, run
 from amphibian_lib.methods.features import whitening_filters
 from amphibian_lib.probes.fingerprint import fingerprint
 
@@ -79,3 +79,23 @@ def test_a_frozen_body_leaves_the_head_to_sgd(method, task_that_is_sgd):
             each.observe(*batch, task)
             each.end_task()
         torch.testing.assert_close(flat(learner.parameters()), flat(reference.parameters()))
+
+
+@pytest.mark.parametrize("method", ["slda", "patch-lda"])
+@pytest.mark.parametrize("hidden", [False, True])
+def test_keeping_features_changes_no_score_and_spares_passes(method, hidden, tmp_path, monkeypatch):
+    features, passes, scores = SLDA.features, [], []
+
+    def counted(learner, x):
+        passes[-1] += len(x)
+        return features(learner, x)
+
+    monkeypatch.setattr(SLDA, "features", counted)
+    settings = {"filters": 5, "class_incremental": hidden}
+    for room in 0, 2**27:
+        monkeypatch.setattr("amphibian_lib.probes.accuracy.MOST_KEPT_BYTES", room)
+        passes.append(0)
+        record = run(method, "split-digits", tasks=3, settings=settings, out=tmp_path / str(room))
+        scores.append(record["accuracy"])
+    assert scores[0] == scores[1]
+    assert passes[0] - passes[1] == (2 + 1) * record["data"]["samples"]["test"][0]

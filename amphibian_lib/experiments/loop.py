@@ -14,7 +14,7 @@ from amphibian_lib.experiments.progress import Progress
 from amphibian_lib.experiments.stepping import LateDivergence, Stepper, stepper_for
 from amphibian_lib.methods import Learner
 from amphibian_lib.probes import Probe
-from amphibian_lib.probes.accuracy import accuracy
+from amphibian_lib.probes.accuracy import Scorer, scorer_for
 
 CHECKPOINT_SECONDS = 30.0
 
@@ -31,6 +31,7 @@ def train(
     """Go on from `progress` to the end of the stream. A `label` turns the progress bar on."""
     counts = [stream.batch_count(task) for task in range(len(stream.tasks))]
     stepper, last_saved = stepper_for(learner), time.monotonic()
+    scorer = scorer_for(learner, [task.splits[split] for task in stream.tasks])
     show = tqdm if label else partial(tqdm, disable=True)  # disable=False overrides TQDM_DISABLE
     with (
         show(
@@ -53,7 +54,7 @@ def train(
             else:
                 with progress.timing("train"):
                     stepper.settle()
-                _finish_task(learner, stream, progress, split)
+                _finish_task(learner, stream, progress, scorer)
                 with progress.timing("probes"):
                     for probe in probes:
                         probe.after_task(progress.task - 1)
@@ -87,7 +88,7 @@ def _learn_batch(stepper: Stepper, stream: Stream, progress: Progress) -> None:
     progress.batch += 1
 
 
-def _finish_task(learner: Learner, stream: Stream, progress: Progress, split: Split) -> None:
+def _finish_task(learner: Learner, stream: Stream, progress: Progress, scorer: Scorer) -> None:
     seen = stream.tasks[: progress.task + 1]
     with progress.timing("train"):
         learner.end_task(seen[-1].splits["train"].batches(stream.batch_size))
@@ -96,8 +97,7 @@ def _finish_task(learner: Learner, stream: Stream, progress: Progress, split: Sp
     first = latest if stream.protocol == "online" and len(seen) < len(stream.tasks) else 0
     with progress.timing("evaluate"):
         row: list[float | None] = [None] * first
-        for index, task in enumerate(seen[first:], first):
-            row.append(accuracy(learner, task.splits[split], index, stream.competing(latest)))
+        row += [scorer(task, stream.competing(latest)) for task in range(first, len(seen))]
     progress.accuracy.append(row)
     progress.training_so_far.append((progress.seconds["train"], progress.cpu_seconds["train"]))
     progress.batch = 0

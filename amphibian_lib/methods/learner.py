@@ -193,7 +193,9 @@ class Learner(nn.Module):
 
     def forward(self, x: Tensor, task: int | None = None, classes: int | None = None) -> Tensor:
         """The model's logits, with those that do not compete set to the lowest finite value."""
-        logits = checks.checked_logits(self.logits(x))
+        return self.narrowed(checks.checked_logits(self.logits(x)), task, classes)
+
+    def narrowed(self, logits: Tensor, task: int | None, classes: int | None) -> Tensor:
         labels = range(classes) if classes else self._heads(task).labels(logits.shape[1])
         outputs = torch.arange(logits.shape[1], device=logits.device)
         return exclude(logits, (outputs < labels.start) | (outputs >= labels.stop))

@@ -68,10 +68,13 @@ class SLDA(Learner):
     def logits(self, x: Tensor) -> Tensor:
         if not self.samples_seen:
             return torch.zeros_like(self.model(x))
+        return self.scores(self.features(x))
+
+    def scores(self, features: Tensor) -> Tensor:
         if self._solved is None or self._solved[0] != self.samples_seen:
             self._solved = self.samples_seen, *self._solve()
         directions, offsets = (part.to(self.sums.like) for part in self._solved[1:])
-        return matmul(self.features(x) - self.sums["origin"], directions, bias=offsets)
+        return matmul(features - self.sums["origin"], directions, bias=offsets)
 
     def features(self, x: Tensor) -> Tensor:
         s, inputs = self.settings, self.inputs
