@@ -6,7 +6,6 @@ start-up and task ends cost. It needs a system with symbolic links.
 
 import argparse
 import os
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,9 @@ TIMED = "digits", "split-cifar100", "imagenette-84"
 #: Image folder → the images to keep of each class, for two batches a task.
 KEPT = {"cifar100": 4, "imagenette2-320": 10}
 TASKS = 2
+REFUSED = "imagenette-84", "primed-amphibian"  # it takes no ResNet
+#: These hold BatchNorm's statistics after the first task, and two batches leave those far off.
+CLIPPED = {("imagenette-84", "gpm"), ("imagenette-84", "sgp")}
 
 
 def link_a_few(data: Path, sample: Path) -> None:
@@ -45,11 +47,11 @@ def main() -> None:
         for benchmark, rows in results.items():
             BENCHMARKS[benchmark].load(Path(sample))  # so that no timing includes decoding
             for method in given.methods:
-                ways = commands(method, benchmark, TASKS)
-                try:
-                    rows[method] = {name: measure(words) for name, words in ways.items()}
-                except subprocess.CalledProcessError:  # it refused the network, or diverged
-                    rows[method] = None
+                if (benchmark, method) == REFUSED:
+                    continue
+                settings = {"clip": 2.0} if (benchmark, method) in CLIPPED else {}
+                ways = commands(method, benchmark, TASKS, **settings)
+                rows[method] = {name: measure(words) for name, words in ways.items()}
                 print(benchmark, method, rows[method], flush=True)
     if given.save:
         save(given.save, {"tasks": TASKS, "runs": results})

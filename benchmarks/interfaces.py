@@ -18,13 +18,14 @@ from amphibian_lib.experiments.provenance import describe_environment
 NOTEBOOK = Path(__file__).parents[1] / "notebooks" / "experiment.ipynb"
 
 
-def commands(method: str, benchmark: str, tasks: int) -> dict[str, list[str]]:
-    call = f"from amphibian_lib import run; run({method!r}, {benchmark!r}, tasks={tasks})"
-    parameters = ["-p", "method", method, "-p", "benchmark", benchmark, "-p", "tasks", str(tasks)]
+def commands(method: str, benchmark: str, tasks: int, **settings: float) -> dict[str, list[str]]:
+    call = f"run({method!r}, {benchmark!r}, tasks={tasks}, settings={settings})"
+    options = ["--tasks", str(tasks), *(f"--set={key}={value}" for key, value in settings.items())]
+    parameters = {"method": method, "benchmark": benchmark, "tasks": tasks, "settings": settings}
     return {
-        "Python": ["-c", call],
-        "command": ["-m", "amphibian_lib", "run", method, benchmark, "--tasks", str(tasks)],
-        "papermill": ["-m", "papermill", str(NOTEBOOK), "out.ipynb", *parameters],
+        "Python": ["-c", f"from amphibian_lib import run; {call}"],
+        "command": ["-m", "amphibian_lib", "run", method, benchmark, *options],
+        "papermill": ["-m", "papermill", str(NOTEBOOK), "out.ipynb", "-y", json.dumps(parameters)],
     }
 
 
