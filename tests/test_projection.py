@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 from amphibian_lib import GPM, NCL, SGD, SGP
 from amphibian_lib.gradients.fisher import kronecker_fisher
-from amphibian_lib.methods.basis import new_directions
+from amphibian_lib.methods.basis import Inputs, new_directions
 from amphibian_lib.methods.ncl import kronecker_sum
 from amphibian_lib.networks import strided_network
 
@@ -31,13 +31,13 @@ def learn_task(learner, task, samples=4):
 
 @pytest.mark.parametrize("repeats", [1, 3])  # fewer rows than columns, and more
 def test_the_first_basis_stops_short_of_the_threshold_and_later_ones_pass_it(repeats):
-    inputs = torch.tensor([50, 30, 15, 5, 0.0]).double().sqrt().diag()[:4].repeat(repeats, 1)
-    axes = torch.eye(5).double()
+    rows = torch.tensor([50, 30, 15, 5, 0.0]).double().sqrt().diag()[:4].repeat(repeats, 1)
+    inputs, axes = Inputs([rows]), torch.eye(5).double()
     assert_close(new_directions(inputs, None, 0.9).abs(), axes[:, :2])
     assert_close(new_directions(inputs, axes[:, :1], 0.9).abs(), axes[:, 1:3])
     assert new_directions(inputs, axes[:, :3], 0.9).shape == (5, 0)
     assert_close(new_directions(inputs, axes[:, :1], 1.01).abs(), axes[:, 1:4])
-    assert new_directions(0 * inputs, None, 0.9).shape == (5, 0)
+    assert new_directions(Inputs([0 * rows]), None, 0.9).shape == (5, 0)
 
 
 @given(st.integers(0, 999), st.integers(1, 12), st.floats(0, 1))
@@ -45,9 +45,22 @@ def test_a_basis_stays_orthonormal_and_spans_its_share(seed, rows, threshold):
     torch.manual_seed(seed)
     basis = torch.zeros(8, 0).double()
     for inputs in torch.randn(3, rows, 8).double():
-        basis = torch.cat([basis, new_directions(inputs, basis, threshold)], 1)
+        basis = torch.cat([basis, new_directions(Inputs([inputs]), basis, threshold)], 1)
         assert_close(basis.T @ basis, torch.eye(basis.shape[1]).double())
         assert (inputs @ basis).square().sum() >= (threshold - 1e-8) * inputs.square().sum()
+
+
+@pytest.mark.parametrize(("count", "width"), [(5, 8), (8, 8), (50, 8), (400, 300)])
+@pytest.mark.parametrize("at_once", [1, 3, 1000])
+def test_inputs_read_in_parts_agree_with_an_svd_of_them_all(count, width, at_once):
+    rows, basis = torch.randn(count, width).double(), torch.randn(width, 2).double().svd().U
+    inputs, expected = Inputs(rows.split(at_once)), (rows - rows @ basis @ basis.T).svd()
+    energies, axes = inputs.axes_outside(basis)
+    assert inputs.matrix.shape == (min(count, width), width)
+    assert_close(inputs.energy(), rows.square().sum())
+    assert_close(inputs.norms_along(basis), (rows @ basis).norm(dim=0))
+    assert_close(energies, expected.S.square())
+    assert_close(axes[:, :4].abs(), expected.V[:, :4].abs())
 
 
 @pytest.mark.parametrize("method", [GPM, SGP])

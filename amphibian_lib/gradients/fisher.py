@@ -15,7 +15,7 @@ from torch import Tensor
 
 from amphibian_lib.gradients import Gradients, Objective
 from amphibian_lib.gradients.layout import Matrices
-from amphibian_lib.gradients.matmul import add_matmul_, matmul
+from amphibian_lib.gradients.matmul import add_lower_gram_, add_matmul_, matmul, mirrored
 from amphibian_lib.gradients.recording import Call, record_calls
 
 Batches = Iterable[tuple[Tensor, Tensor]]
@@ -50,10 +50,10 @@ def kronecker_fisher(
             for totals, values in (A, a), (G, deltas.flatten(0, 2)):
                 if name not in totals:
                     totals[name] = values.new_zeros(values.shape[1], values.shape[1])
-                _add_lower_blocks(totals[name], values)
+                add_lower_gram_(totals[name], values)
             rows[name] = rows.get(name, 0) + len(a)
         samples += len(y)
-    return {name: (_mirrored(A[name]) / rows[name], _mirrored(G[name]) / samples) for name in A}
+    return {name: (mirrored(A[name]) / rows[name], mirrored(G[name]) / samples) for name in A}
 
 
 def _errors(objective: Objective, logits: Tensor) -> Iterator[Tensor]:
@@ -107,14 +107,3 @@ def _add_by_sample(gradients: Gradients, x: Tensor, y: Tensor, total: Matrices) 
             for matrix, part in zip(total.values(), parts, strict=True):
                 part = (part.movedim(1, -1) if part.ndim == 4 else part).reshape(matrix.shape)
                 matrix.addcmul_(part, part)
-
-
-def _add_lower_blocks(total: Tensor, values: Tensor, block: int = 288) -> None:
-    """Add valuesᵀ · values on and below the diagonal, which is little more than half the work."""
-    for start in range(0, len(total), block):
-        stop = start + block
-        add_matmul_(total[start:stop, :stop], values[:, start:stop].T, values[:, :stop])
-
-
-def _mirrored(matrix: Tensor) -> Tensor:
-    return matrix.tril() + matrix.tril(-1).T

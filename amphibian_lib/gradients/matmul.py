@@ -34,6 +34,17 @@ def add_matmul_(total: Tensor, a: Tensor, b: Tensor, alpha: float = 1) -> Tensor
     return total.addmm_(a, b, alpha=alpha)
 
 
+def add_lower_gram_(total: Tensor, rows: Tensor, block: int = 288) -> None:
+    """Add rowsᵀ · rows on and below the diagonal, which is little more than half the work."""
+    for start in range(0, len(total), block):
+        stop = start + block
+        add_matmul_(total[start:stop, :stop], rows[:, start:stop].T, rows[:, :stop])
+
+
+def mirrored(lower: Tensor) -> Tensor:
+    return lower.tril() + lower.tril(-1).T
+
+
 def _suits_onednn(a: Tensor, b: Tensor) -> bool:
     large = a.numel() * b.shape[1] > FEWEST_TERMS
     return ONEDNN_IS_FASTER and large and a.is_cpu and a.dtype == torch.float32

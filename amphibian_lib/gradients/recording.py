@@ -1,5 +1,6 @@
 """What a model's linear and convolutional layers take in and give out, at its own weights."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 MatrixLayer = nn.Linear | nn.Conv2d
+SAMPLES_AT_ONCE = 4
 
 
 class Call(NamedTuple):
@@ -76,9 +78,13 @@ def record_calls(model: nn.Module, x: Tensor) -> tuple[Tensor, list[Call]]:
 
 
 @torch.no_grad()
-def layer_inputs(model: nn.Module, x: Tensor) -> dict[str, Tensor]:
-    """For each matrix that `x` meets, its inputs as rows: one for each sample or patch."""
-    found: dict[str, list[Tensor]] = {}
+def layer_inputs(model: nn.Module, x: Tensor) -> dict[str, Iterator[Tensor]]:
+    """For each matrix that `x` meets, its inputs as rows: one for each sample or patch.
+
+    The rows are made as they are read, a few samples at a time.
+    """
+    found: dict[str, list[Call]] = {}
     for call in record_calls(model, x)[1]:
-        found.setdefault(call.weight, []).append(call.rows().flatten(0, 1))
-    return {name: torch.cat(rows) for name, rows in found.items()}
+        parts = call.inputs.split(SAMPLES_AT_ONCE)
+        found.setdefault(call.weight, []).extend(call._replace(inputs=part) for part in parts)
+    return {name: (call.rows().flatten(0, 1) for call in calls) for name, calls in found.items()}

@@ -26,7 +26,7 @@ from amphibian_lib.gradients.recording import (
     users_of_parameters,
 )
 from amphibian_lib.memory import TensorStore
-from amphibian_lib.methods.basis import new_directions
+from amphibian_lib.methods.basis import Inputs, new_directions
 from amphibian_lib.methods.clipping import add_clipped
 from amphibian_lib.methods.learner import Batches, Learner
 from amphibian_lib.methods.modes import statistics_held
@@ -98,19 +98,19 @@ class GPM(Learner):
         s, sample = self.settings, self.new_memory(self.settings.samples)
         for x, _ in data:
             sample.offer(x)
-        threshold = s.threshold + s.threshold_step * self.tasks_done
+        threshold, like = s.threshold + s.threshold_step * self.tasks_done, self.bases.like
         for name, rows in layer_inputs(self.model, *sample.samples()).items():
             if name in self.free:
                 continue
-            R, old = rows.double(), self.bases[name].double() if name in self.bases else None
+            R, old = Inputs(rows), self.bases[name].double() if name in self.bases else None
             M = new_directions(R, old, threshold)
             M = M if old is None else torch.cat([old, M], 1)
             importance = self.importance(name, R, M)
-            self.bases[name], self.importances[name] = M.to(rows), importance.to(rows)
+            self.bases[name], self.importances[name] = M.to(like), importance.to(like)
             if 2 * M.shape[1] > len(M):  # one square product is now cheaper than two thin ones
                 identity = torch.eye(len(M), dtype=M.dtype, device=M.device)
-                self.projectors[name] = (identity - (M * importance) @ M.T).to(rows)
+                self.projectors[name] = (identity - (M * importance) @ M.T).to(like)
 
-    def importance(self, name: str, inputs: Tensor, basis: Tensor) -> Tensor:
+    def importance(self, name: str, inputs: Inputs, basis: Tensor) -> Tensor:
         """λ for each vector of the grown `basis`, given the finished task's `inputs`."""
         return basis.new_ones(basis.shape[1])

@@ -12,6 +12,7 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
+from amphibian_lib.methods.basis import Inputs
 from amphibian_lib.methods.gpm import GPM
 
 
@@ -25,8 +26,8 @@ class SGP(GPM):
     name = "sgp"
     settings: Settings
 
-    def importance(self, name: str, inputs: Tensor, basis: Tensor) -> Tensor:
-        alpha, sigma = self.settings.alpha, (inputs @ basis).norm(dim=0)
+    def importance(self, name: str, inputs: Inputs, basis: Tensor) -> Tensor:
+        alpha, sigma = self.settings.alpha, inputs.norms_along(basis)
         if sigma.any():
             sigma = (alpha + 1) * sigma / (alpha * sigma + sigma.max())
         if name in self.importances:
