@@ -5,6 +5,7 @@ start-up and task ends cost. It needs a system with symbolic links.
 """
 
 import argparse
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -38,13 +39,16 @@ def main() -> None:
     parser.add_argument("data", type=Path, help=f"holds the image folders {' and '.join(KEPT)}")
     parser.add_argument("--benchmarks", nargs="+", choices=TIMED, default=TIMED)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=sorted(METHODS))
-    parser.add_argument("--save", type=Path, metavar="FILE", help="write the figures as JSON")
+    parser.add_argument("--save", type=Path, metavar="FILE", help="add the figures to this JSON")
     given = parser.parse_args()
-    results: dict[str, dict[str, Any]] = {benchmark: {} for benchmark in given.benchmarks}
+    results: dict[str, dict[str, Any]] = {}
+    if given.save and given.save.exists():
+        results = json.loads(given.save.read_text())["runs"]
     with tempfile.TemporaryDirectory() as sample:
         link_a_few(given.data, Path(sample))
         os.environ["AMPHIBIAN_DATA"] = sample
-        for benchmark, rows in results.items():
+        for benchmark in given.benchmarks:
+            rows = results.setdefault(benchmark, {})
             BENCHMARKS[benchmark].load(Path(sample))  # so that no timing includes decoding
             for method in given.methods:
                 if (benchmark, method) == REFUSED:
