@@ -40,6 +40,14 @@ def error_table(records: Sequence[Record], after: Sequence[int], window: int) ->
     return found.pivot_table("error (%)", "method", "tasks seen", sort=False)
 
 
+def by_halves(records: Sequence[Record]) -> pd.DataFrame:
+    """The mean over seeds of the error on each half of the stream. A middle task is in neither."""
+    require_comparable(records)
+    half = (tasks := records[0]["tasks"]) // 2
+    table = error_table(records, [half, tasks], half)
+    return table.set_axis(["first half (%)", "second half (%)"], axis=1)
+
+
 def time_table(records: Sequence[Record], targets: Sequence[float], window: int) -> pd.DataFrame:
     """Training seconds for a task, and until the mean error first reaches each target: its Table 2.
 
