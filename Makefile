@@ -15,7 +15,8 @@ test: $(SETUP)
 	$(BIN)ruff check .
 	$(BIN)ruff format --check .
 	$(BIN)mypy
-	$(CPU) $(BIN)pytest --nbval tests notebooks/*.ipynb --ignore tests/test_capture.py
+	$(CPU) $(BIN)pytest --nbval notebooks/*.ipynb tests --ignore tests/test_capture.py \
+		--numprocesses auto --maxprocesses 4 --dist loadfile
 	$(BIN)pytest tests/test_capture.py
 	$(MAKE) book
 

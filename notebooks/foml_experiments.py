@@ -20,7 +20,7 @@
 # where the tasks begin. Does that order hold here?
 #
 # This page assumes the [previous chapter](foml.ipynb). It runs **live** on `rainbow-digits`, in
-# about half a minute, and **loads** the full runs in `results/foml/`. So many details are
+# about half a minute, and **loads** the full runs in `results/`. So many details are
 # [our choices](../book/data.md#fomls-benchmarks) that we compare order and trend, not numbers.
 
 # %%
@@ -30,7 +30,7 @@ from IPython.display import display
 
 from amphibian_lib.chapters import read_parameters
 from amphibian_lib.experiments.benchmarks import BENCHMARKS
-from amphibian_lib.report import figures, missing_runs, online, published_foml, stored
+from amphibian_lib.report import figures, online, published_foml, stored, tables
 
 figures.use_style()
 
@@ -87,11 +87,8 @@ plt.show()
 # last three tasks.*
 
 # %% tags=["nbval-ignore-output"]
-half = live[0]["tasks"] // 2
-errors = online.error_table(live, [half, 2 * half], window=half)
-times = online.time_table(live, [30], window=3)
-halves = errors.set_axis(["first half (%)", "second half (%)"], axis=1).round(1)
-halves.join(times.round(2).add_suffix(" (s)")).astype(object).fillna("never")
+halves, times = online.by_halves(live), online.time_table(live, [30], window=3)
+halves.round(1).join(times.round(2).add_suffix(" (s)")).astype(object).fillna("never")
 
 # %% [markdown]
 # *The online error over each half of the stream. Then the training time for a task, and until the
@@ -103,7 +100,7 @@ halves.join(times.round(2).add_suffix(" (s)")).astype(object).fillna("never")
 
 # %%
 if parameters.profile == "reduced":
-    early, late = errors[half], errors[2 * half]
+    early, late = halves["first half (%)"], halves["second half (%)"]
     assert late.idxmax() == "tfs"
     assert (late < early).drop("tfs").all()
     assert late["ftl"] < late["foml"]
@@ -138,8 +135,7 @@ plt.show()
 # *The mean over the last seven tasks. A line is the mean of three seeds, and its band their range.*
 
 # %%
-halves = online.error_table(rainbow, [28, 56], window=28)
-halves = halves.set_axis(["first half (%)", "second half (%)"], axis=1)
+halves = online.by_halves(rainbow)
 times = online.time_table(rainbow, [20, 10], window=7).add_suffix(" (s)")
 halves.join(times).sort_values("second half (%)").round(1).astype(object).fillna("never")
 
@@ -150,7 +146,6 @@ halves.join(times).sort_values("second half (%)").round(1).astype(object).fillna
 # - **FOML beats five of the six baselines,** as the appendix has it on Online-CIFAR100. But FTL,
 #   which it ranks behind FOML, is ahead here.
 # - **Plain online Adam beats those five too.** So most of FOML's lead needs no meta-learning.
-#   Those baselines take one step for each batch, which is our choice, and more might help them.
 # - **The anchor may help a little.** Over the whole stream, FOML's error is two points below Adam's
 #   on two seeds, and half a point above it on the third. It takes some twenty times as long.
 
@@ -162,15 +157,63 @@ assert sorted((2 * gain).round() / 2) == [-0.5, 2, 2]
 assert 15 < times.loc["foml", "per task (s)"] / times.loc["adam", "per task (s)"] < 30
 
 # %% [markdown]
+# ## Do our choices hold FOML back?
+#
+# The appendix leaves open how many steps a batch gets, and the sizes of $K$ and of the meta-batch.
+# We changed those and the rates, one at a time, on the validation split of a fourth seed. We chose
+# nothing from this table: every other run keeps the appendix's rates.
+
+# %%
+runs = stored("foml-choices", benchmark="rainbow-mnist")
+choices = online.by_halves(runs)
+choices["whole (%)"] = choices.mean(axis=1)
+choices["per task (s)"] = online.time_table(runs, [], window=1)["per task"]
+choices.sort_values("whole (%)").round(1)
+
+# %% [markdown]
+# *One seed. Among the three seeds above, FOML's lead over Adam varies by 2.5 points, so gaps of
+# that size mean little.*
+#
+# - **The anchor does learn.** Held still (`meta_lr=0`), it makes FOML worse than Adam.
+# - **None of these changes helps FOML much.** The best gains less than a point. A very strong pull
+#   hurts, and so does SGD in place of Adam, at the one rate that we tried.
+# - **Steps matter more than the method.** With three for each batch, plain Adam beats every FOML
+#   here, in about a ninth of FOML's time. TOE gains ten points. FOML may gain as much, but we have
+#   not run it so. The appendix says only "50 gradient updates", without saying for what.
+
+# %%
+error, seconds = choices["whole (%)"], choices["per task (s)"]
+best_foml = error.filter(like="foml").min()
+assert error["foml (meta_lr=0.0)"] > error["adam"] > error["foml"] > best_foml > error["foml"] - 1
+assert error[["foml (beta1=1.0)", "foml (lr=0.1, optimiser=sgd)"]].min() > error["foml"] + 5
+assert error["adam (glances=3)"] < best_foml
+assert round(seconds["foml"] / seconds["adam (glances=3)"]) == 9
+assert round(error["toe"] - error["toe (glances=3)"]) == 10
+
+# %% [markdown]
 # ## Online-CIFAR100
 #
 # Here a sample is a pair of images, and the label says whether they share a class. Each task has
-# five classes and keeps three from the task before.
+# five classes and keeps three from the task before. **We have no errors to report for it.** We have
+# only timed its first two tasks, on one thread. The published times are for a GPU, so each column
+# is a multiple of its own TOE.
 
 # %%
-print(missing_runs("foml", "online-cifar100", METHODS), "--seeds 0 --tasks 200")
+seconds = online.time_table(stored("foml-times"), [], window=1)["per task"]
+costs = pd.DataFrame({"measured": seconds, "published": published_foml.TABLE_2["per task"]})
+costs = (costs / costs.loc["toe"]).assign(**{"measured (s)": seconds})
+assert costs["measured"].idxmax() == costs["published"].idxmax() == "foml"
+assert costs.loc["foml", "measured"] > 10 * costs.loc["foml", "published"]
+costs.sort_values("measured").round(1).astype(object).fillna("–")
 
 # %% [markdown]
+# FOML is the slowest in both, but by over ten times as much here. So the appendix's baselines
+# probably take more steps than ours, or its FOML fewer meta-steps. This makes the missing runs:
+#
+# ```bash
+# amphibian sweep --preset foml-table-2 --seeds 0 --tasks 200 --out results/foml
+# ```
+#
 # These are the **published** errors and times: the appendix's Tables 1 and 2.
 
 # %%
@@ -196,22 +239,61 @@ display(published_foml.TABLE_1, published_foml.TABLE_2.astype(object).fillna("�
 # | The two pulls | `beta1`, `beta2` | `foml-table-4` |
 # | With boundaries; the Reptile form | `boundaries`; `meta_update` | `foml-figure-5` |
 #
-# We have no full run of any of them.
-#
-# These are the **published** Tables 3 and 4. The appendix reads them as showing little sensitivity.
-# Every row ends with a higher error than Table 1's FOML, most of them by four points or more.
+# The appendix runs them on Online-CIFAR100, and we on Rainbow-MNIST. So the table gives each one's
+# error *minus that of its own plain FOML*: ours over the whole stream of seed 0, and the
+# **published** ones from Tables 1, 3 and 4. Only the direction and rough size can be compared.
 
 # %%
-variants = pd.concat([published_foml.TABLE_3, published_foml.TABLE_4])
-excess = variants[1200] - published_foml.TABLE_1.loc["foml", 1200]
-assert excess.min() > 0
-assert (excess > 4).mean() > 0.5
-variants[[200, 600, 1200]]
+runs = stored("foml-variants", benchmark="rainbow-mnist")
+variable = online.by_halves(stored("foml-variants", benchmark="rainbow-mnist-variable")).mean(
+    axis=1
+)
+measured = online.by_halves(runs).mean(axis=1)
+measured.index = measured.index.str.removeprefix("foml (").str.removesuffix(")")
+measured["5 to 10 classes"] = variable["foml"]
+measured -= whole.loc[0, "foml"]
+
+table_1 = published_foml.TABLE_1
+names = {
+    "foml, last 50 tasks": "memory=45000",
+    "foml, 10% of the stream": "keep=0.1",
+    "foml, 5 to 10 classes": "5 to 10 classes",
+}
+printed = table_1.loc[[*names]].rename(names), published_foml.TABLE_3, published_foml.TABLE_4
+excess = (pd.concat(printed) - table_1.loc["foml"])[[200, 1200]]
+variants = excess.add_prefix("published, task ").reindex(excess.index.union(measured.index, False))
+variants.insert(0, "measured", measured)
+shown = variants.map("{:+z.1f}".format, na_action="ignore").rename_axis(columns="points of error")
+shown.fillna({"measured": "not run"}).fillna("–")
+
+# %% [markdown]
+# - **A smaller buffer costs little,** in both. Our stream has only 56 tasks, so keeping the last 50
+#   hardly tests that.
+# - **Varying the classes sets FOML back** at first, in both. On that stream, ours also trails plain
+#   Adam, by nearly seven points.
+# - **Noise on the stream hurts more here,** and more as it grows. The published errors barely
+#   depend on its size.
+# - **Neither boundaries nor the Reptile form makes FOML worse.** The appendix's Figure 5 has both
+#   learning more slowly, and prints no numbers. Our gaps are small enough to be chance.
+# - The appendix reads its Tables 3 and 4 as showing little sensitivity. Yet every row of them ends
+#   with a higher error than its plain FOML, most by four points or more.
+
+# %%
+assert measured[["memory=45000", "keep=0.1"]].abs().max() < 2
+assert measured["5 to 10 classes"] > 5
+assert 6.5 < variable["foml"] - variable["adam"] < 7
+noise = measured.filter(like="stream_noise").sort_index()
+assert noise.is_monotonic_increasing
+assert noise.min() > excess.filter(like="stream_noise", axis=0).max(axis=None)
+assert measured[["boundaries=True", "meta_update=reptile"]].between(-2.5, 0).all()
+last = excess[1200].drop([*names.values()])
+assert last.min() > 0
+assert (last > 4).mean() > 0.5
 
 # %% [markdown]
 # ## Summary
 #
 # - Online error measures how fast a task is learned, and says nothing of forgetting.
 # - On Rainbow-MNIST, FOML beats five baselines and trails FTL. Plain online Adam comes close to it,
-#   at a small fraction of the cost.
+#   at a small fraction of the cost, and passes it when given three steps for each batch.
 # - That control is ours. The paper's main text, which we did not have, may have one too.
