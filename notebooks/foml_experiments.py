@@ -30,7 +30,7 @@ from IPython.display import display
 
 from amphibian_lib.chapters import read_parameters
 from amphibian_lib.experiments.benchmarks import BENCHMARKS
-from amphibian_lib.report import figures, online, published_foml, stored, tables
+from amphibian_lib.report import figures, online, published_foml, stored
 
 figures.use_style()
 
