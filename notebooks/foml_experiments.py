@@ -174,7 +174,7 @@ choices.sort_values("whole (%)").round(1)
 # *One seed. Among the three seeds above, FOML's lead over Adam varies by 2.5 points, so gaps of
 # that size mean little.*
 #
-# - **The anchor does learn.** Held still (`meta_lr=0`), it makes FOML worse than Adam.
+# - **The anchor does learn.** Holding it still (`meta_lr=0`) costs FOML over three points.
 # - **None of these changes helps FOML much.** The best gains less than a point. A very strong pull
 #   hurts, and so does SGD in place of Adam, at the one rate that we tried.
 # - **Steps matter more than the method.** With three for each batch, plain Adam beats every FOML
@@ -184,7 +184,8 @@ choices.sort_values("whole (%)").round(1)
 # %%
 error, seconds = choices["whole (%)"], choices["per task (s)"]
 best_foml = error.filter(like="foml").min()
-assert error["foml (meta_lr=0.0)"] > error["adam"] > error["foml"] > best_foml > error["foml"] - 1
+assert error["foml (meta_lr=0.0)"] - 3 > error["foml"]
+assert best_foml > error["foml"] - 1
 assert error[["foml (beta1=1.0)", "foml (lr=0.1, optimiser=sgd)"]].min() > error["foml"] + 5
 assert error["adam (glances=3)"] < best_foml
 assert round(seconds["foml"] / seconds["adam (glances=3)"]) == 9
@@ -201,10 +202,11 @@ assert round(error["toe"] - error["toe (glances=3)"]) == 10
 # %%
 seconds = online.time_table(stored("foml-times"), [], window=1)["per task"]
 costs = pd.DataFrame({"measured": seconds, "published": published_foml.TABLE_2["per task"]})
-costs = (costs / costs.loc["toe"]).assign(**{"measured (s)": seconds})
+costs /= costs.loc["toe"]
 assert costs["measured"].idxmax() == costs["published"].idxmax() == "foml"
 assert costs.loc["foml", "measured"] > 10 * costs.loc["foml", "published"]
-costs.sort_values("measured").round(1).astype(object).fillna("–")
+costs = costs.add_suffix(" ÷ TOE").join(seconds.rename("measured (s a task)"))
+costs.sort_values("measured ÷ TOE").round(1).astype(object).fillna("–")
 
 # %% [markdown]
 # FOML is the slowest in both, but by over ten times as much here. So the appendix's baselines
@@ -245,9 +247,8 @@ display(published_foml.TABLE_1, published_foml.TABLE_2.astype(object).fillna("�
 
 # %%
 runs = stored("foml-variants", benchmark="rainbow-mnist")
-variable = online.by_halves(stored("foml-variants", benchmark="rainbow-mnist-variable")).mean(
-    axis=1
-)
+varied = stored("foml-variants", benchmark="rainbow-mnist-variable")
+variable = online.by_halves(varied).mean(axis=1)
 measured = online.by_halves(runs).mean(axis=1)
 measured.index = measured.index.str.removeprefix("foml (").str.removesuffix(")")
 measured["5 to 10 classes"] = variable["foml"]
@@ -273,8 +274,8 @@ shown.fillna({"measured": "not run"}).fillna("–")
 #   Adam, by nearly seven points.
 # - **Noise on the stream hurts more here,** and more as it grows. The published errors barely
 #   depend on its size.
-# - **Neither boundaries nor the Reptile form makes FOML worse.** The appendix's Figure 5 has both
-#   learning more slowly, and prints no numbers. Our gaps are small enough to be chance.
+# - **Neither boundaries nor the Reptile form makes FOML worse.** The appendix says of its Figure 5
+#   that both learn more slowly; its text gives no numbers. Our gaps are small enough to be chance.
 # - The appendix reads its Tables 3 and 4 as showing little sensitivity. Yet every row of them ends
 #   with a higher error than its plain FOML, most by four points or more.
 
