@@ -273,7 +273,7 @@ shown.fillna({"measured": "not run"}).fillna("–")
 # - **Varying the classes sets FOML back** at first, in both. On that stream, ours also trails plain
 #   Adam, by nearly seven points.
 # - **Noise on the stream hurts more here,** and more as it grows. The published errors barely
-#   depend on its size.
+#   depend on its size. Noise on the buffer costs us less than a point, if anything.
 # - **Neither boundaries nor the Reptile form makes FOML worse.** The appendix says of its Figure 5
 #   that both learn more slowly; its text gives no numbers. Our gaps are small enough to be chance.
 # - The appendix reads its Tables 3 and 4 as showing little sensitivity. Yet every row of them ends
@@ -284,6 +284,7 @@ assert measured[["memory=45000", "keep=0.1"]].abs().max() < 2
 assert measured["5 to 10 classes"] > 5
 assert 6.5 < variable["foml"] - variable["adam"] < 7
 noise = measured.filter(like="stream_noise").sort_index()
+assert measured.filter(like="buffer_noise").max() < 1
 assert noise.is_monotonic_increasing
 assert noise.min() > excess.filter(like="stream_noise", axis=0).max(axis=None)
 assert measured[["boundaries=True", "meta_update=reptile"]].between(-2.5, 0).all()
