@@ -160,8 +160,8 @@ assert 15 < times.loc["foml", "per task (s)"] / times.loc["adam", "per task (s)"
 # ## Do our choices hold FOML back?
 #
 # The appendix leaves open how many steps a batch gets, and the sizes of $K$ and of the meta-batch.
-# We changed those and the rates, one at a time, on the validation split of a fourth seed. We chose
-# nothing from this table: every other run keeps the appendix's rates.
+# We changed those, the rates and the optimiser, on the validation split of a fourth seed. We chose
+# nothing from this table: the runs above keep the appendix's rates.
 
 # %%
 runs = stored("foml-choices", benchmark="rainbow-mnist")
@@ -177,7 +177,7 @@ choices.sort_values("whole (%)").round(1)
 # - **The anchor does learn.** Holding it still (`meta_lr=0`) costs FOML over three points.
 # - **None of these changes helps FOML much.** The best gains less than a point. A very strong pull
 #   hurts, and so does SGD in place of Adam, at the one rate that we tried.
-# - **Steps matter more than the method.** With three for each batch, plain Adam beats every FOML
+# - **The number of steps matters.** With three for each batch, plain Adam beats every FOML
 #   here, in about a ninth of FOML's time. TOE gains ten points. FOML may gain as much, but we have
 #   not run it so. The appendix says only "50 gradient updates", without saying for what.
 
@@ -196,8 +196,8 @@ assert round(error["toe"] - error["toe (glances=3)"]) == 10
 #
 # Here a sample is a pair of images, and the label says whether they share a class. Each task has
 # five classes and keeps three from the task before. **We have no errors to report for it.** We have
-# only timed its first two tasks, on one thread. The published times are for a GPU, so each column
-# is a multiple of its own TOE.
+# only timed the first two tasks of seed 0, on one thread. The published times are for a GPU, so
+# each is shown as a multiple of its own TOE.
 
 # %%
 seconds = online.time_table(stored("foml-times"), [], window=1)["per task"]
@@ -274,8 +274,8 @@ shown.fillna({"measured": "not run"}).fillna("–")
 #   Adam, by nearly seven points.
 # - **Noise on the stream hurts more here,** and more as it grows. The published errors barely
 #   depend on its size. Noise on the buffer costs us less than a point, if anything.
-# - **Neither boundaries nor the Reptile form makes FOML worse.** The appendix says of its Figure 5
-#   that both learn more slowly; its text gives no numbers. Our gaps are small enough to be chance.
+# - **Neither boundaries nor the Reptile form made FOML worse on this seed.** The appendix says of
+#   its Figure 5 that both learn more slowly; its text gives no numbers. Our gaps could be chance.
 # - The appendix reads its Tables 3 and 4 as showing little sensitivity. Yet every row of them ends
 #   with a higher error than its plain FOML, most by four points or more.
 
@@ -297,5 +297,5 @@ assert (last > 4).mean() > 0.5
 #
 # - Online error measures how fast a task is learned, and says nothing of forgetting.
 # - On Rainbow-MNIST, FOML beats five baselines and trails FTL. Plain online Adam comes close to it,
-#   at a small fraction of the cost, and passes it when given three steps for each batch.
+#   at a small fraction of the cost, and on one seed passes it when given three steps to its one.
 # - That control is ours. The paper's main text, which we did not have, may have one too.
