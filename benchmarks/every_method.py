@@ -11,10 +11,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import torch
 from interfaces import commands, measure
 from timing import save
 
 from amphibian_lib.experiments.benchmarks import BENCHMARKS
+from amphibian_lib.experiments.provenance import describe_environment
 from amphibian_lib.methods import METHODS
 
 TIMED = "digits", "split-cifar100", "imagenette-84"
@@ -43,7 +45,11 @@ def main() -> None:
     given = parser.parse_args()
     results: dict[str, dict[str, Any]] = {}
     if given.save and given.save.exists():
-        results = json.loads(given.save.read_text())["runs"]
+        earlier, now = json.loads(given.save.read_text()), describe_environment(torch.device("cpu"))
+        for key in "hardware", "versions":  # the file has one label for all of its rows
+            if earlier[key] != now[key]:
+                parser.error(f"{given.save} has the {key} {earlier[key]}, not {now[key]}.")
+        results = earlier["runs"]
     with tempfile.TemporaryDirectory() as sample:
         link_a_few(given.data, Path(sample))
         os.environ["AMPHIBIAN_DATA"] = sample
