@@ -195,9 +195,47 @@ assert round(error["toe"] - error["toe (glances=3)"]) == 10
 # ## Online-CIFAR100
 #
 # Here a sample is a pair of images, and the label says whether they share a class. Each task has
-# five classes and keeps three from the task before. **We have no errors to report for it.** We have
-# only timed the first two tasks of seed 0, on one thread. The published times are for a GPU, so
-# each is shown as a multiple of its own TOE.
+# five classes and keeps three from the task before. We ran the first 200 of its 1,200 tasks, which
+# reaches the first column of the appendix's Table 1. Some methods have not been run yet.
+
+# %% mystnb={"image": {"alt": "Online error on 200 tasks of CIFAR-100 pairs. It falls slowly."}}
+pairs = stored("foml", benchmark="online-cifar100")
+online.plot_errors(pairs, window=25)
+plt.show()
+
+# %% [markdown]
+# *Seed 0. Each point is the mean of the last 25 tasks, and chance is 50%.*
+
+# %%
+ours, theirs = online.error_table(pairs, [200], window=50)[200], published_foml.TABLE_1[200]
+at_200 = pd.DataFrame({"measured (%)": ours, "published (%)": theirs}).reindex(METHODS)
+shown = at_200.map("{:.1f}".format, na_action="ignore")
+shown.fillna({"measured (%)": "not run"}).fillna("–")
+
+# %% [markdown]
+# *The error at task 200. Ours is the mean of tasks 151 to 200; the appendix does not say how it
+# averages.*
+#
+# - **FOML's published error is not reproduced.** Ours is 15 points higher, while our TOE is within
+#   a point of the appendix's. No curve comes near 25%, the first target in its Table 2.
+# - **Plain Adam does as well as FOML.** The meta-gradient is not swamped: its median norm is above
+#   that of the $\beta_2$ term.
+# - We have not found the cause. The pairs are of our own making, and we have tried the open choices
+#   on Rainbow-MNIST alone, where the number of steps mattered most.
+
+# %%
+[record] = stored("foml", benchmark="online-cifar100", method="foml")
+norms = pd.DataFrame(record["probes"]["diagnostics"]).median()
+assert round(ours["foml"] - theirs["foml"]) == 15
+assert abs(ours["toe"] - theirs["toe"]) < 1
+assert online.errors(pairs, window=25)["error (%)"].min() > 30
+assert abs(ours["foml"] - ours["adam"]) < 0.5
+assert norms["meta_gradient"] > norms["meta_pull"]
+
+# %% [markdown]
+# The runs above did not all have the same number of threads. So these times are from the first two
+# tasks, on one thread. The published times are for a GPU, so each is shown as a multiple of its own
+# TOE.
 
 # %%
 seconds = online.time_table(stored("foml-times"), [], window=1)["per task"]
@@ -210,7 +248,7 @@ costs.sort_values("measured ÷ TOE").round(1).astype(object).fillna("–")
 
 # %% [markdown]
 # FOML is the slowest in both, but by over ten times as much here. So the appendix's baselines
-# probably take more steps than ours, or its FOML fewer meta-steps. This makes the missing runs:
+# probably take more steps than ours, or its FOML fewer meta-steps. This runs its seven methods:
 #
 # ```bash
 # amphibian sweep --preset foml-table-2 --seeds 0 --tasks 200 --out results/foml
@@ -298,4 +336,6 @@ assert (last > 4).mean() > 0.5
 # - Online error measures how fast a task is learned, and says nothing of forgetting.
 # - On Rainbow-MNIST, FOML beats five baselines and trails FTL. Plain online Adam comes close to it,
 #   at a small fraction of the cost, and on one seed passes it when given three steps to its one.
-# - That control is ours. The paper's main text, which we did not have, may have one too.
+# - After 200 tasks of Online-CIFAR100, on one seed, FOML is level with Adam, and far from its
+#   published error.
+# - The Adam control is ours. The paper's main text, which we did not have, may have one too.
