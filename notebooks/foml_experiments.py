@@ -221,10 +221,10 @@ shown.fillna({"measured (%)": "not run"}).fillna("–")
 # - **Plain Adam does as well as FOML.** The meta-gradient is not swamped: its median norm is above
 #   that of the $\beta_2$ term.
 # - We have not found the cause. The pairs are of our own making, and we have tried the open choices
-#   on Rainbow-MNIST alone, where the number of steps mattered most.
+#   on Rainbow-MNIST alone. There, more steps helped Adam and TOE; FOML has not been given them.
 
 # %%
-[record] = stored("foml", benchmark="online-cifar100", method="foml")
+[record] = (run for run in pairs if run["method"] == "foml")
 norms = pd.DataFrame(record["probes"]["diagnostics"]).median()
 assert round(ours["foml"] - theirs["foml"]) == 15
 assert abs(ours["toe"] - theirs["toe"]) < 1
