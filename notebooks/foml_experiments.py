@@ -196,7 +196,7 @@ assert round(error["toe"] - error["toe (glances=3)"]) == 10
 #
 # Here a sample is a pair of images, and the label says whether they share a class. Each task has
 # five classes and keeps three from the task before. We ran the first 200 of its 1,200 tasks, which
-# reaches the first column of the appendix's Table 1. Some methods have not been run yet.
+# reaches the first column of the appendix's Table 1. FTML has not been run yet.
 
 # %% mystnb={"image": {"alt": "Online error on 200 tasks of CIFAR-100 pairs. It falls slowly."}}
 pairs = stored("foml", benchmark="online-cifar100")
@@ -216,8 +216,11 @@ shown.fillna({"measured (%)": "not run"}).fillna("–")
 # *The error at task 200. Ours is the mean of tasks 151 to 200; the appendix does not say how it
 # averages.*
 #
-# - **FOML's published error is not reproduced.** Ours is 15 points higher, while our TOE is within
-#   a point of the appendix's. No curve comes near 25%, the first target in its Table 2.
+# - **FOML's published error is not reproduced.** Ours is 15 points higher. Our TFS, TOE and FTL are
+#   within 2.5 points of the appendix's, and LwF is four behind.
+# - **The order holds only in part.** TFS is last and FOML beats TOE and LwF, as published. But FTL
+#   is ahead of FOML, as on Rainbow-MNIST. The gaps between these four are small, for one seed.
+# - **The trend holds.** TFS stays near chance, and every other method's error falls.
 # - **Plain Adam does as well as FOML.** The meta-gradient is not swamped: its median norm is above
 #   that of the $\beta_2$ term.
 # - We have not found the cause. The pairs are of our own making, and we have tried the open choices
@@ -227,8 +230,12 @@ shown.fillna({"measured (%)": "not run"}).fillna("–")
 [record] = (run for run in pairs if run["method"] == "foml")
 norms = pd.DataFrame(record["probes"]["diagnostics"]).median()
 assert round(ours["foml"] - theirs["foml"]) == 15
-assert abs(ours["toe"] - theirs["toe"]) < 1
-assert online.errors(pairs, window=25)["error (%)"].min() > 30
+assert (ours - theirs)[["tfs", "toe", "ftl"]].abs().max() < 2.5
+assert round(ours["lwf"] - theirs["lwf"]) == 4
+assert ours["ftl"] < ours["foml"] < ours[["toe", "lwf"]].min()
+assert ours.idxmax() == "tfs"
+assert ours["tfs"] > 45
+assert (ours < online.error_table(pairs, [50], window=50)[50] - 2).drop("tfs").all()
 assert abs(ours["foml"] - ours["adam"]) < 0.5
 assert norms["meta_gradient"] > norms["meta_pull"]
 
@@ -248,7 +255,27 @@ costs.sort_values("measured ÷ TOE").round(1).astype(object).fillna("–")
 
 # %% [markdown]
 # FOML is the slowest in both, but by over ten times as much here. So the appendix's baselines
-# probably take more steps than ours, or its FOML fewer meta-steps. This runs its seven methods:
+# probably take more steps than ours, or its FOML fewer meta-steps.
+#
+# The appendix argues that FOML's cost is repaid, since it reaches a given error soonest. None of
+# our runs reaches its first target, 25%. So we use 40%, which we chose after seeing the curves.
+
+# %%
+curves = online.errors(pairs, window=50)
+tasks = curves[curves["error (%)"] <= 40].groupby("method")["tasks seen"].min()
+to_40 = pd.DataFrame({"tasks to 40%": tasks, "minutes to 40%": tasks * seconds / 60})
+assert curves["error (%)"].min() > 25
+assert tasks.idxmin() == "foml"
+assert to_40["minutes to 40%"].idxmin() == "adam"
+assert to_40.loc["foml", "minutes to 40%"] > 15 * to_40.loc["adam", "minutes to 40%"]
+to_40.sort_values("tasks to 40%").map("{:.0f}".format, na_action="ignore").fillna("never")
+
+# %% [markdown]
+# *Seed 0, until the mean of the last 50 tasks first falls to 40%. The minutes are estimates: those
+# tasks at the one-thread times above.*
+#
+# FOML gets there in the fewest tasks, but takes over 15 times as long as Adam. Its curve lingers
+# near 40%, so another seed or target could change the order. This runs the appendix's methods:
 #
 # ```bash
 # amphibian sweep --preset foml-table-2 --seeds 0 --tasks 200 --out results/foml
@@ -314,6 +341,8 @@ shown.fillna({"measured": "not run"}).fillna("–")
 #   depend on its size. Noise on the buffer costs us less than a point, if anything.
 # - **Neither boundaries nor the Reptile form made FOML worse on this seed.** The appendix says of
 #   its Figure 5 that both learn more slowly; its text gives no numbers. Our gaps could be chance.
+# - **A weaker pull changes little.** With $\beta_1$ from a half to a fiftieth of the default, the
+#   error moves by 2.1 points at most, and in both directions. Published, each of them raises it.
 # - The appendix reads its Tables 3 and 4 as showing little sensitivity. Yet every row of them ends
 #   with a higher error than its plain FOML, most by four points or more.
 
@@ -326,6 +355,9 @@ assert measured.filter(like="buffer_noise").max() < 1
 assert noise.is_monotonic_increasing
 assert noise.min() > excess.filter(like="stream_noise", axis=0).max(axis=None)
 assert measured[["boundaries=True", "meta_update=reptile"]].between(-2.5, 0).all()
+grid = measured.filter(like="beta1")
+assert -2.1 < grid.min() < 0 < grid.max() < 2.1
+assert excess.filter(like="beta1", axis=0).min(axis=None) > 0
 last = excess[1200].drop([*names.values()])
 assert last.min() > 0
 assert (last > 4).mean() > 0.5
