@@ -196,7 +196,7 @@ assert round(error["toe"] - error["toe (glances=3)"]) == 10
 #
 # Here a sample is a pair of images, and the label says whether they share a class. Each task has
 # five classes and keeps three from the task before. We ran the first 200 of its 1,200 tasks, which
-# reaches the first column of the appendix's Table 1. FTML has not been run yet.
+# reaches the first column of the appendix's Table 1.
 
 # %% mystnb={"image": {"alt": "Online error on 200 tasks of CIFAR-100 pairs. It falls slowly."}}
 pairs = stored("foml", benchmark="online-cifar100")
@@ -209,18 +209,18 @@ plt.show()
 # %%
 ours, theirs = online.error_table(pairs, [200], window=50)[200], published_foml.TABLE_1[200]
 at_200 = pd.DataFrame({"measured (%)": ours, "published (%)": theirs}).reindex(METHODS)
-shown = at_200.map("{:.1f}".format, na_action="ignore")
-shown.fillna({"measured (%)": "not run"}).fillna("–")
+at_200.map("{:.1f}".format, na_action="ignore").fillna("–")
 
 # %% [markdown]
 # *The error at task 200. Ours is the mean of tasks 151 to 200; the appendix does not say how it
 # averages.*
 #
-# - **FOML's published error is not reproduced.** Ours is 15 points higher. Our TFS, TOE and FTL are
-#   within 2.5 points of the appendix's, and LwF is four behind.
-# - **The order holds only in part.** TFS is last and FOML beats TOE and LwF, as published. But FTL
-#   is ahead of FOML, as on Rainbow-MNIST. The gaps between these four are small, for one seed.
-# - **The trend holds.** TFS stays near chance, and every other method's error falls.
+# - **The meta-learners' published errors are not reproduced.** Our FOML's is 15 points higher, and
+#   our FTML's eight. TFS, TOE and FTL are within 2.5 points of theirs, and LwF is four above.
+# - **The order holds in part.** FOML beats FTML, which beats TOE and LwF, and TFS is last. But FTL,
+#   published third, comes first, as on Rainbow-MNIST. Without TFS, all lie within 3.5 points, so
+#   another seed could change the order.
+# - **The trend has the published direction.** TFS stays near chance, and every other error falls.
 # - **Plain Adam does as well as FOML.** The meta-gradient is not swamped: its median norm is above
 #   that of the $\beta_2$ term.
 # - We have not found the cause. The pairs are of our own making, and we have tried the open choices
@@ -232,7 +232,9 @@ norms = pd.DataFrame(record["probes"]["diagnostics"]).median()
 assert round(ours["foml"] - theirs["foml"]) == 15
 assert (ours - theirs)[["tfs", "toe", "ftl"]].abs().max() < 2.5
 assert round(ours["lwf"] - theirs["lwf"]) == 4
-assert ours["ftl"] < ours["foml"] < ours[["toe", "lwf"]].min()
+assert round(ours["ftml"] - theirs["ftml"]) == 8
+assert ours["ftl"] < ours["foml"] < ours["ftml"] < ours[["toe", "lwf"]].min()
+assert ours.drop("tfs").max() - ours.min() < 3.5
 assert ours.idxmax() == "tfs"
 assert ours["tfs"] > 45
 assert (ours < online.error_table(pairs, [50], window=50)[50] - 2).drop("tfs").all()
@@ -274,8 +276,8 @@ to_40.sort_values("tasks to 40%").map("{:.0f}".format, na_action="ignore").filln
 # *Seed 0, until the mean of the last 50 tasks first falls to 40%. The minutes are estimates: those
 # tasks at the one-thread times above.*
 #
-# FOML gets there in the fewest tasks, but takes over 15 times as long as Adam. Its curve lingers
-# near 40%, so another seed or target could change the order. This runs the appendix's methods:
+# FOML gets there in the fewest tasks, but takes over 15 times as long as Adam. The curves linger
+# near 40%, so these counts are rough. This runs the appendix's seven methods:
 #
 # ```bash
 # amphibian sweep --preset foml-table-2 --seeds 0 --tasks 200 --out results/foml
@@ -368,6 +370,6 @@ assert (last > 4).mean() > 0.5
 # - Online error measures how fast a task is learned, and says nothing of forgetting.
 # - On Rainbow-MNIST, FOML beats five baselines and trails FTL. Plain online Adam comes close to it,
 #   at a small fraction of the cost, and on one seed passes it when given three steps to its one.
-# - After 200 tasks of Online-CIFAR100, on one seed, FOML is level with Adam, and far from its
-#   published error.
+# - After 200 tasks of Online-CIFAR100, on one seed, FOML again trails FTL and is level with Adam.
+#   It and FTML are far from their published errors.
 # - The Adam control is ours. The paper's main text, which we did not have, may have one too.
