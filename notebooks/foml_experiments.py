@@ -331,8 +331,7 @@ printed = table_1.loc[[*names]].rename(names), published_foml.TABLE_3, published
 excess = (pd.concat(printed) - table_1.loc["foml"])[[200, 1200]]
 variants = excess.add_prefix("published, task ").reindex(excess.index.union(measured.index, False))
 variants.insert(0, "measured", measured)
-shown = variants.map("{:+z.1f}".format, na_action="ignore").rename_axis(columns="points of error")
-shown.fillna({"measured": "not run"}).fillna("–")
+variants.map("{:+z.1f}".format, na_action="ignore").rename_axis(columns="points").fillna("–")
 
 # %% [markdown]
 # - **A smaller buffer costs little,** in both. Our stream has only 56 tasks, so keeping the last 50
@@ -343,8 +342,8 @@ shown.fillna({"measured": "not run"}).fillna("–")
 #   depend on its size. Noise on the buffer costs us less than a point, if anything.
 # - **Neither boundaries nor the Reptile form made FOML worse on this seed.** The appendix says of
 #   its Figure 5 that both learn more slowly; its text gives no numbers. Our gaps could be chance.
-# - **A weaker pull changes little.** With $\beta_1$ from a half to a fiftieth of the default, the
-#   error moves by 2.1 points at most, and in both directions. Published, each of them raises it.
+# - **The two pulls matter little over this grid.** Our error moves by about two points at most,
+#   and in both directions.
 # - The appendix reads its Tables 3 and 4 as showing little sensitivity. Yet every row of them ends
 #   with a higher error than its plain FOML, most by four points or more.
 
@@ -359,7 +358,6 @@ assert noise.min() > excess.filter(like="stream_noise", axis=0).max(axis=None)
 assert measured[["boundaries=True", "meta_update=reptile"]].between(-2.5, 0).all()
 grid = measured.filter(like="beta1")
 assert -2.1 < grid.min() < 0 < grid.max() < 2.1
-assert excess.filter(like="beta1", axis=0).min(axis=None) > 0
 last = excess[1200].drop([*names.values()])
 assert last.min() > 0
 assert (last > 4).mean() > 0.5
