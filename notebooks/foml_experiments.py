@@ -230,7 +230,8 @@ at_200.map("{:.1f}".format, na_action="ignore").fillna("–")
 [record] = (run for run in pairs if run["method"] == "foml")
 norms = pd.DataFrame(record["probes"]["diagnostics"]).median()
 assert round(ours["foml"] - theirs["foml"]) == 15
-assert (ours - theirs)[["tfs", "toe", "ftl"]].abs().max() < 2.5
+assert abs(ours["toe"] - theirs["toe"]) < 1
+assert (ours - theirs)[["tfs", "ftl"]].abs().max() < 2.5
 assert round(ours["lwf"] - theirs["lwf"]) == 4
 assert round(ours["ftml"] - theirs["ftml"]) == 8
 assert ours["ftl"] < ours["foml"] < ours["ftml"] < ours[["toe", "lwf"]].min()
@@ -266,7 +267,7 @@ costs.sort_values("measured ÷ TOE").round(1).astype(object).fillna("–")
 curves = online.errors(pairs, window=50)
 tasks = curves[curves["error (%)"] <= 40].groupby("method")["tasks seen"].min()
 to_40 = pd.DataFrame({"tasks to 40%": tasks, "minutes to 40%": tasks * seconds / 60})
-assert curves["error (%)"].min() > 25
+assert online.errors(pairs, window=25)["error (%)"].min() > 30
 assert tasks.idxmin() == "foml"
 assert to_40["minutes to 40%"].idxmin() == "adam"
 assert to_40.loc["foml", "minutes to 40%"] > 15 * to_40.loc["adam", "minutes to 40%"]
@@ -331,7 +332,8 @@ printed = table_1.loc[[*names]].rename(names), published_foml.TABLE_3, published
 excess = (pd.concat(printed) - table_1.loc["foml"])[[200, 1200]]
 variants = excess.add_prefix("published, task ").reindex(excess.index.union(measured.index, False))
 variants.insert(0, "measured", measured)
-variants.map("{:+z.1f}".format, na_action="ignore").rename_axis(columns="points").fillna("–")
+variants.columns.name = "points of error"
+variants.map("{:+z.1f}".format, na_action="ignore").fillna("–")
 
 # %% [markdown]
 # - **A smaller buffer costs little,** in both. Our stream has only 56 tasks, so keeping the last 50
