@@ -264,8 +264,7 @@ costs.sort_values("measured ÷ TOE").round(1).astype(object).fillna("–")
 # our runs reaches its first target, 25%. So we use 40%, which we chose after seeing the curves.
 
 # %%
-curves = online.errors(pairs, window=50)
-tasks = curves[curves["error (%)"] <= 40].groupby("method")["tasks seen"].min()
+tasks = online.first_reaching(pairs, 40, window=50)["tasks seen"]
 to_40 = pd.DataFrame({"tasks to 40%": tasks, "minutes to 40%": tasks * seconds / 60})
 assert online.errors(pairs, window=25)["error (%)"].min() > 30
 assert tasks.idxmin() == "foml"

@@ -21,6 +21,8 @@ def test_the_halves_are_means_over_tasks_and_seeds(tasks, expected):
 
 
 def test_a_target_is_met_when_the_windows_mean_reaches_it():
-    table = online.time_table([falling("sgd", 40), falling("er", 60)], [30.5], window=3)
+    records = [falling("sgd", 40), falling("er", 60)]
+    assert online.first_reaching(records, 30.5, window=3)["tasks seen"].to_dict() == {"sgd": 12}
+    table = online.time_table(records, [30.5], window=3)
     assert table.loc["sgd"].tolist() == pytest.approx([2, 24])  # tasks 10 to 12: 31, 30, 29
     assert table.loc["er"].isna().tolist() == [False, True]

@@ -48,18 +48,29 @@ def by_halves(records: Sequence[Record]) -> pd.DataFrame:
     return table.set_axis(["first half (%)", "second half (%)"], axis=1)
 
 
+def _mean_curves(records: Sequence[Record], window: int) -> pd.DataFrame:
+    found = errors(records, window).drop(columns="seed")
+    return found.groupby(["method", "tasks seen"], sort=False).mean().reset_index("tasks seen")
+
+
+def first_reaching(records: Sequence[Record], target: float, window: int) -> pd.DataFrame:
+    """The tasks seen, error and minutes when each method's mean error first falls to `target`.
+
+    A method that never gets there has no row.
+    """
+    means = _mean_curves(records, window)
+    return means[means["error (%)"] <= target].groupby("method", sort=False).first()
+
+
 def time_table(records: Sequence[Record], targets: Sequence[float], window: int) -> pd.DataFrame:
     """Training seconds for a task, and until the mean error first reaches each target: its Table 2.
 
     A target that is never reached is missing.
     """
-    found = errors(records, window).drop(columns="seed")
-    means = found.groupby(["method", "tasks seen"], sort=False).mean().reset_index("tasks seen")
-    last = means.groupby("method", sort=False).last()
+    last = _mean_curves(records, window).groupby("method", sort=False).last()
     columns = {"per task": last["minutes"] / last["tasks seen"]}
     for target in targets:
-        reached = means[means["error (%)"] <= target]
-        columns[f"to {target:g}%"] = reached.groupby("method")["minutes"].first()
+        columns[f"to {target:g}%"] = first_reaching(records, target, window)["minutes"]
     return 60 * pd.DataFrame(columns, last.index).rename_axis(columns="seconds")
 
 
