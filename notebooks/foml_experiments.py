@@ -175,21 +175,23 @@ choices.sort_values("whole (%)").round(1)
 # that size mean little.*
 #
 # - **The anchor does learn.** Holding it still (`meta_lr=0`) costs FOML over three points.
-# - **None of these changes helps FOML much.** The best gains less than a point. A very strong pull
-#   hurts, and so does SGD in place of Adam, at the one rate that we tried.
-# - **The number of steps matters.** With three for each batch, plain Adam beats every FOML
-#   here, in about a ninth of FOML's time. TOE gains ten points. FOML may gain as much, but we have
-#   not run it so. The appendix says only "50 gradient updates", without saying for what.
+# - **The number of steps matters, for every method that we tried.** Three for each batch gain FOML
+#   five points, and TOE ten. The appendix says only "50 gradient updates", without saying for what.
+# - **More steps do not set FOML apart.** With three each, FOML, FTL and plain Adam lie within half
+#   a point, and FOML takes over 30 times as long as Adam.
+# - **No other change helps FOML much.** The best gains less than a point. A very strong pull hurts,
+#   and so does SGD in place of Adam, at the one rate that we tried.
 
 # %%
 error, seconds = choices["whole (%)"], choices["per task (s)"]
-best_foml = error.filter(like="foml").min()
+three = error.filter(like="glances=3").rename(lambda name: name.split()[0])
 assert error["foml (meta_lr=0.0)"] - 3 > error["foml"]
-assert best_foml > error["foml"] - 1
+assert (three < error[three.index] - 3).all()
+assert (error - three)[["foml", "toe"]].round().tolist() == [5, 10]
+assert three.drop("toe").max() - three.min() < 0.5
+assert seconds["foml (glances=3)"] > 30 * seconds["adam (glances=3)"]
+assert error.filter(like="foml").drop("foml (glances=3)").min() > error["foml"] - 1
 assert error[["foml (beta1=1.0)", "foml (lr=0.1, optimiser=sgd)"]].min() > error["foml"] + 5
-assert error["adam (glances=3)"] < best_foml
-assert round(seconds["foml"] / seconds["adam (glances=3)"]) == 9
-assert round(error["toe"] - error["toe (glances=3)"]) == 10
 
 # %% [markdown]
 # ## Online-CIFAR100
@@ -224,7 +226,7 @@ at_200.map("{:.1f}".format, na_action="ignore").fillna("–")
 # - **Plain Adam does as well as FOML.** The meta-gradient is not swamped: its median norm is above
 #   that of the $\beta_2$ term.
 # - We have not found the cause. The pairs are of our own making, and we have tried the open choices
-#   on Rainbow-MNIST alone. There, more steps helped Adam and TOE; FOML has not been given them.
+#   on Rainbow-MNIST alone. There, more steps helped every method.
 
 # %%
 [record] = (run for run in pairs if run["method"] == "foml")
@@ -368,7 +370,7 @@ assert (last > 4).mean() > 0.5
 #
 # - Online error measures how fast a task is learned, and says nothing of forgetting.
 # - On Rainbow-MNIST, FOML beats five baselines and trails FTL. Plain online Adam comes close to it,
-#   at a small fraction of the cost, and on one seed passes it when given three steps to its one.
+#   at a small fraction of the cost, and on one seed is level with it when each takes three steps.
 # - After 200 tasks of Online-CIFAR100, on one seed, FOML again trails FTL and is level with Adam.
 #   It and FTML are far from their published errors.
 # - The Adam control is ours. The paper's main text, which we did not have, may have one too.
