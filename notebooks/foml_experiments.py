@@ -225,8 +225,6 @@ at_200.map("{:.1f}".format, na_action="ignore").fillna("–")
 # - **The trend has the published direction.** TFS stays near chance, and every other error falls.
 # - **Plain Adam does as well as FOML.** The meta-gradient is not swamped: its median norm is above
 #   that of the $\beta_2$ term.
-# - We have not found the cause. The pairs are of our own making, and we have tried the open choices
-#   on Rainbow-MNIST alone. There, more steps helped every method.
 
 # %%
 [record] = (run for run in pairs if run["method"] == "foml")
@@ -245,7 +243,28 @@ assert abs(ours["foml"] - ours["adam"]) < 0.5
 assert norms["meta_gradient"] > norms["meta_pull"]
 
 # %% [markdown]
-# The runs above did not all have the same number of threads. So these times are from the first two
+# Would more steps help, as they did on Rainbow-MNIST? We tried three for each batch on the first 36
+# tasks, with the validation pairs of another seed.
+
+# %%
+steps = online.by_halves(stored("foml-choices", benchmark="online-cifar100"))
+steps["whole (%)"] = error = steps.mean(axis=1)
+assert error.idxmin() == "foml"
+assert round(error["adam"] - error["foml"]) == 2
+assert abs(error["adam (glances=3)"] - error["adam"]) < 0.5
+assert 0 < error["foml (glances=3)"] - error["foml"] < 2
+steps.sort_index().round(1)
+
+# %% [markdown]
+# *One seed, and a short stream: not to be set beside the published errors.*
+#
+# **More steps help neither method this early.** With one step, FOML leads Adam by two points here.
+# So we have not found why it misses its published error. The pairs are of our own making, and the
+# other open choices were tried on Rainbow-MNIST alone.
+#
+# ### Time
+#
+# The 200-task runs differed in their number of threads. So these times are from the first two
 # tasks, on one thread. The published times are for a GPU, so each is shown as a multiple of its own
 # TOE.
 
@@ -372,5 +391,5 @@ assert (last > 4).mean() > 0.5
 # - On Rainbow-MNIST, FOML beats five baselines and trails FTL. Plain online Adam comes close to it,
 #   at a small fraction of the cost, and on one seed is level with it when each takes three steps.
 # - After 200 tasks of Online-CIFAR100, on one seed, FOML again trails FTL and is level with Adam.
-#   It and FTML are far from their published errors.
+#   It and FTML are far from their published errors, and we have not found why.
 # - The Adam control is ours. The paper's main text, which we did not have, may have one too.
