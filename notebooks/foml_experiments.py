@@ -172,13 +172,13 @@ choices.sort_values("whole (%)").round(1)
 
 # %% [markdown]
 # *One seed. Among the three seeds above, FOML's lead over Adam varies by 2.5 points, so gaps of
-# that size mean little.*
+# that size mean little. The runs were made under different loads, so their times are rough.*
 #
 # - **The anchor does learn.** Holding it still (`meta_lr=0`) costs FOML over three points.
 # - **The number of steps matters, for every method that we tried.** Three for each batch gain FOML
 #   five points, and TOE ten. The appendix says only "50 gradient updates", without saying for what.
 # - **More steps do not set FOML apart.** With three each, FOML, FTL and plain Adam lie within half
-#   a point, and FOML takes over 30 times as long as Adam.
+#   a point, and FOML takes over 20 times as long as Adam.
 # - **No other change helps FOML much.** The best gains less than a point. A very strong pull hurts,
 #   and so does SGD in place of Adam, at the one rate that we tried.
 
@@ -189,7 +189,7 @@ assert error["foml (meta_lr=0.0)"] - 3 > error["foml"]
 assert (three < error[three.index] - 3).all()
 assert (error - three)[["foml", "toe"]].round().tolist() == [5, 10]
 assert three.drop("toe").max() - three.min() < 0.5
-assert seconds["foml (glances=3)"] > 30 * seconds["adam (glances=3)"]
+assert seconds["foml (glances=3)"] > 20 * seconds["adam (glances=3)"]
 assert error.filter(like="foml").drop("foml (glances=3)").min() > error["foml"] - 1
 assert error[["foml (beta1=1.0)", "foml (lr=0.1, optimiser=sgd)"]].min() > error["foml"] + 5
 
@@ -259,7 +259,7 @@ steps.sort_index().round(1)
 # *One seed, and a short stream: not to be set beside the published errors.*
 #
 # **More steps help neither method this early.** With one step, FOML leads Adam by two points here.
-# So we have not found why it misses its published error. The pairs are of our own making, and the
+# We have not found why it misses its published error. The pairs are of our own making, and the
 # other open choices were tried on Rainbow-MNIST alone.
 #
 # ### Time
