@@ -175,8 +175,8 @@ choices.sort_values("whole (%)").round(1)
 # that size mean little. The runs were made under different loads, so their times are rough.*
 #
 # - **The anchor does learn.** Holding it still (`meta_lr=0`) costs FOML over three points.
-# - **The number of steps matters, for every method that we tried.** Three for each batch gain FOML
-#   five points, and TOE ten. The appendix says only "50 gradient updates", without saying for what.
+# - **On Rainbow-MNIST, more steps help all four methods.** Three for each batch gain FOML five
+#   points, and TOE ten. The appendix says only "50 gradient updates", without saying for what.
 # - **More steps do not set FOML apart.** With three each, FOML, FTL and plain Adam lie within half
 #   a point, and FOML takes over 20 times as long as Adam.
 # - **No other change helps FOML much.** The best gains less than a point. A very strong pull hurts,
